@@ -11,6 +11,7 @@ from support.running import run
 
 from tfsetup.environment.venv import Venv
 from tfsetup.packages.lock import read_lock
+from tfsetup.packages.project_lock import read_project_lock
 from tfsetup.payload.startup import users_environment
 from tfsetup.recipes.format1 import Recipe1
 from tfsetup.recipes.load import load_recipes
@@ -77,6 +78,12 @@ def test_lock(release):
     assert_holds(lock.metadata, msgspec.json.decode(header))
     manifest = stored_json(release / "manifest.json")
     assert (lock.versions, lock.stack_versions) == (manifest["installed"], manifest.get("stack", {}))
+
+
+@samples("*/tfsetup.lock")
+def test_project_lock(release):
+    header = (release / "tfsetup.lock").read_text().splitlines()[1].partition(": ")[2]
+    assert_holds(read_project_lock(release / "tfsetup.lock").header, msgspec.json.decode(header))
 
 
 @samples("*/activate.sh")

@@ -1,0 +1,59 @@
+# Written by tfsetup from manifest.json. Change it with `tfsetup config`.
+_tfsetup_undo () {
+    if [ -n "${TFSETUP_SET_CUDA_HOME+x}" ]; then
+        if [ "${CUDA_HOME-}" = "$TFSETUP_SET_CUDA_HOME" ]; then unset CUDA_HOME; fi
+        unset TFSETUP_SET_CUDA_HOME
+    fi
+    if [ -n "${TFSETUP_SET_CUDA_CACHE_MAXSIZE+x}" ]; then
+        if [ "${CUDA_CACHE_MAXSIZE-}" = "$TFSETUP_SET_CUDA_CACHE_MAXSIZE" ]; then unset CUDA_CACHE_MAXSIZE; fi
+        unset TFSETUP_SET_CUDA_CACHE_MAXSIZE
+    fi
+    if [ -n "${TFSETUP_SET_TF_USE_LEGACY_KERAS+x}" ]; then
+        if [ "${TF_USE_LEGACY_KERAS-}" = "$TFSETUP_SET_TF_USE_LEGACY_KERAS" ]; then unset TF_USE_LEGACY_KERAS; fi
+        unset TFSETUP_SET_TF_USE_LEGACY_KERAS
+    fi
+    if [ -n "${TFSETUP_SET_CUDA_VISIBLE_DEVICES+x}" ]; then
+        if [ "${CUDA_VISIBLE_DEVICES-}" = "$TFSETUP_SET_CUDA_VISIBLE_DEVICES" ]; then unset CUDA_VISIBLE_DEVICES; fi
+        unset TFSETUP_SET_CUDA_VISIBLE_DEVICES
+    fi
+    if [ -n "${TFSETUP_SET_CUDA_DEVICE_ORDER+x}" ]; then
+        if [ "${CUDA_DEVICE_ORDER-}" = "$TFSETUP_SET_CUDA_DEVICE_ORDER" ]; then unset CUDA_DEVICE_ORDER; fi
+        unset TFSETUP_SET_CUDA_DEVICE_ORDER
+    fi
+    if [ -n "${TFSETUP_SET_TF_FORCE_GPU_ALLOW_GROWTH+x}" ]; then
+        if [ "${TF_FORCE_GPU_ALLOW_GROWTH-}" = "$TFSETUP_SET_TF_FORCE_GPU_ALLOW_GROWTH" ]; then unset TF_FORCE_GPU_ALLOW_GROWTH; fi
+        unset TFSETUP_SET_TF_FORCE_GPU_ALLOW_GROWTH
+    fi
+    if [ -n "${TFSETUP_SET_TFSETUP_MEMORY_LIMIT+x}" ]; then
+        if [ "${TFSETUP_MEMORY_LIMIT-}" = "$TFSETUP_SET_TFSETUP_MEMORY_LIMIT" ]; then unset TFSETUP_MEMORY_LIMIT; fi
+        unset TFSETUP_SET_TFSETUP_MEMORY_LIMIT
+    fi
+    if [ -n "${TFSETUP_SET_TF_NUM_INTRAOP_THREADS+x}" ]; then
+        if [ "${TF_NUM_INTRAOP_THREADS-}" = "$TFSETUP_SET_TF_NUM_INTRAOP_THREADS" ]; then unset TF_NUM_INTRAOP_THREADS; fi
+        unset TFSETUP_SET_TF_NUM_INTRAOP_THREADS
+    fi
+    if [ -n "${TFSETUP_SET_TF_NUM_INTEROP_THREADS+x}" ]; then
+        if [ "${TF_NUM_INTEROP_THREADS-}" = "$TFSETUP_SET_TF_NUM_INTEROP_THREADS" ]; then unset TF_NUM_INTEROP_THREADS; fi
+        unset TFSETUP_SET_TF_NUM_INTEROP_THREADS
+    fi
+    if [ -n "${TFSETUP_SET_TF_CPP_MIN_LOG_LEVEL+x}" ]; then
+        if [ "${TF_CPP_MIN_LOG_LEVEL-}" = "$TFSETUP_SET_TF_CPP_MIN_LOG_LEVEL" ]; then unset TF_CPP_MIN_LOG_LEVEL; fi
+        unset TFSETUP_SET_TF_CPP_MIN_LOG_LEVEL
+    fi
+}
+_tfsetup_undo
+if [ -z "${CUDA_HOME+x}${CUDA_HOME+x}" ]; then
+    CUDA_HOME="$VIRTUAL_ENV"/cuda
+    TFSETUP_SET_CUDA_HOME=$CUDA_HOME
+    export CUDA_HOME TFSETUP_SET_CUDA_HOME
+fi
+if [ -z "${TF_NUM_INTEROP_THREADS+x}${TF_NUM_INTEROP_THREADS+x}" ]; then
+    TF_NUM_INTEROP_THREADS=2
+    TFSETUP_SET_TF_NUM_INTEROP_THREADS=$TF_NUM_INTEROP_THREADS
+    export TF_NUM_INTEROP_THREADS TFSETUP_SET_TF_NUM_INTEROP_THREADS
+fi
+if [ -z "${TF_NUM_INTRAOP_THREADS+x}${TF_NUM_INTRAOP_THREADS+x}" ]; then
+    TF_NUM_INTRAOP_THREADS=2
+    TFSETUP_SET_TF_NUM_INTRAOP_THREADS=$TF_NUM_INTRAOP_THREADS
+    export TF_NUM_INTRAOP_THREADS TFSETUP_SET_TF_NUM_INTRAOP_THREADS
+fi
