@@ -7,6 +7,7 @@ import sys
 import pytest
 from support.running import AWKWARD_NAME, STANDIN, require, run
 from support.tiny import Tiny
+from uv import find_uv_bin
 
 # Each shell's command line, and how it sources a script, sets a variable and starts a program from variables.
 POSIX = ('. "${}/bin/activate"', "export {}={}", '"$PYTHON" "$SHOW"')
@@ -29,6 +30,9 @@ def world(tmp_path_factory):
     tiny.make_plain_venv()
     tiny.install("--cpu")
     shutil.copy(tiny.venv / "bin/Activate.ps1", tiny.venv / "bin/activate.ps1")
+    run(sys.executable, "-m", "venv", "--without-pip", tiny.root / "plain")
+    shutil.copy(tiny.root / "plain/bin/Activate.ps1", tiny.root / "plain/bin/activate.ps1")
+    run(find_uv_bin(), "venv", "--no-project", "--python", sys.executable, tiny.root / "by-uv")
     tiny.venv = tiny.project / f"{AWKWARD_NAME} !bang"
     tiny.install("--gpu", "--devices", "0", standin=True)
     yield tiny
@@ -39,11 +43,14 @@ def session(world, shell, steps, env=None):
     """The CUDA variables at each "show" step, without tfsetup's markers unless nothing else is left."""
     options, source, assign, show = SHELLS[shell]
     lines = {"show": show, "deactivate": "deactivate", "gpu": source.format("GPU"), "cpu": source.format("CPU")}
+    lines |= {"plain": source.format("PLAIN"), "uv": source.format("BY_UV")}
+    lines["rehash"] = {"tcsh": "rehash", "fish": "", "pwsh": ""}.get(shell, "hash -r")
     lines["choose"] = assign.format("CUDA_VISIBLE_DEVICES", "3")
     script = world.root / f"session-{shell}.ps1"
     # venv's csh script needs a prompt.
     script.write_text("\n".join([*["set prompt = x"] * (shell == "tcsh"), *map(lines.get, steps.split()), ""]))
     places = {"GPU": world.venv, "CPU": world.cpu, "PYTHON": sys.executable, "SHOW": world.root / "show.py"}
+    places |= {"PLAIN": world.root / "plain", "BY_UV": world.root / "by-uv"}
     result = run(require(shell), *options, script, env=places | (env or {}), cwd=world.project)
     assert result.stderr == ""
     assert not (world.project / "pwned").exists()
@@ -60,6 +67,13 @@ def test_activate_again_switch_and_deactivate(world, shell):
     steps = "gpu show gpu show deactivate show cpu show gpu show cpu show deactivate show gpu choose gpu show"
     chosen = {"CUDA_HOME": gpu["CUDA_HOME"], "CUDA_VISIBLE_DEVICES": "3"}
     assert session(world, shell, steps) == [gpu, gpu, {}, cpu, gpu, cpu, {}, chosen]
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+def test_no_variable_outlives_a_switch_to_a_venv_without_hooks(world, shell):
+    steps = "cpu rehash show plain show deactivate show gpu uv show gpu choose plain show"
+    expected = [{"CUDA_VISIBLE_DEVICES": "-1"}, {}, {}, {}, {"CUDA_VISIBLE_DEVICES": "3"}]
+    assert session(world, shell, steps) == expected
 
 
 @pytest.mark.parametrize("shell", SHELLS)

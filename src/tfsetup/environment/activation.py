@@ -10,7 +10,7 @@ from tfsetup.model.variables import DEVICE_VARIABLES, KNOWN_VARIABLES
 from tfsetup.payload.startup import ROOT_PLACEHOLDER
 from tfsetup.system.files import write_by_rename
 from tfsetup.system.shells import SHELLS, Shell, quote_csh, quote_fish
-from tfsetup.system.templates import fill_rows
+from tfsetup.system.templates import fill, fill_rows
 
 _TEMPLATES = Path(__file__).with_name("templates")
 
@@ -20,25 +20,25 @@ def _read(path: Path) -> str:
 
 
 def _render(shell: Shell, template: str, env: dict[str, str], root_variable: str) -> str:
-    def in_this_kind(text: str) -> str:
-        return text.replace(Venv.root_variable, root_variable)
-
     def word(value: str) -> str:
         if value.startswith(ROOT_PLACEHOLDER):
-            return in_this_kind(shell.venv_variable) + shell.quote(value.removeprefix(ROOT_PLACEHOLDER))
+            return shell.venv_variable.replace(Venv.root_variable, root_variable) + shell.quote(
+                value.removeprefix(ROOT_PLACEHOLDER)
+            )
         return shell.quote(value)
 
     # The order is set only along with our own list, so it comes first and looks at the list too.
     devices, order = DEVICE_VARIABLES
     names = sorted(env.keys() & set(KNOWN_VARIABLES), key=lambda name: (name != order, name))
-    rows = {
+    rows: dict[str, list[dict[str, str]]] = {
         "known": [{"name": name} for name in KNOWN_VARIABLES],
         "variable": [
             {"name": name, "guard": devices if name == order else name, "value": word(env[name])} for name in names
         ],
+        "watch": [{}] if names else [],  # for a switch to another venv
     }
 
-    text = fill_rows(in_this_kind((_TEMPLATES / template).read_text("utf-8")), rows)
+    text = fill_rows(fill((_TEMPLATES / template).read_text("utf-8"), {"root": root_variable}), rows)
     return text.replace("\n", "\r\n") if template.endswith(".bat") else text
 
 

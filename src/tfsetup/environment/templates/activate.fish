@@ -6,6 +6,7 @@ function _tfsetup_undo
         set -e -g TFSETUP_SET_@@name@@
     end
 @@end
+    functions -e _tfsetup_watch
     return 0
 end
 _tfsetup_undo
@@ -13,5 +14,11 @@ _tfsetup_undo
 if not set -q @@name@@; and not set -q @@guard@@
     set -gx @@name@@ @@value@@
     set -gx TFSETUP_SET_@@name@@ $@@name@@
+end
+@@end
+@@each watch
+# Another venv's script replaces `deactivate` without calling it.
+function _tfsetup_watch --on-variable VIRTUAL_ENV
+    _tfsetup_undo
 end
 @@end

@@ -6,6 +6,7 @@ function global:_tfsetup_undo {
         Remove-Item env:TFSETUP_SET_@@name@@
     }
 @@end
+    if (Test-Path function:_tfsetup_deactivate) { Remove-Item alias:deactivate, function:_tfsetup_deactivate }
 }
 _tfsetup_undo
 @@each variable
@@ -13,4 +14,9 @@ if (-not (Test-Path env:@@name@@) -and -not (Test-Path env:@@guard@@)) {
     $env:@@name@@ = @@value@@
     $env:TFSETUP_SET_@@name@@ = $env:@@name@@
 }
+@@end
+@@each watch
+# Another venv's script defines its own `deactivate` and calls that. An alias comes before any function.
+function global:_tfsetup_deactivate { _tfsetup_undo; deactivate @args }
+Set-Alias -Scope Global deactivate _tfsetup_deactivate
 @@end

@@ -5,3 +5,4 @@ if ($?TFSETUP_SET_@@name@@ && $?@@name@@) then
 endif
 unsetenv TFSETUP_SET_@@name@@
 @@end
+if ($?_tfsetup_venv) unalias rehash
