@@ -1,5 +1,7 @@
 """[tool.tfsetup], and `init`, which writes it."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from support.running import ROOT
 from support.tiny import PYTHON
@@ -109,3 +111,34 @@ def test_the_sample_with_every_key_opens():
     project = read_project(ROOT / "tests/formats/project-1/every-key.toml", with_lock=False)
     assert project.request.requirements[:3] == ("plots", "pytest", "pandas>=1")
     assert project.request.settings == Settings(("0", "1"), True, "50%", 4, True)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        '# Łukasz\n[project]\nname = "app"\n'.encode("cp1250"),
+        '[project]\r\ndescription = "Проект"\r\n'.encode("cp1251"),
+        '# 项目说明\n[project]\nname = "app"\n'.encode("gbk"),
+        b'# one\r\n[project]\nname = "app"\r\nversion = "1"\n',
+    ],
+    ids=["Windows-1250", "Windows-1251", "GBK", "mixed line ends"],
+)
+def test_init_keeps_every_byte_that_was_there(team, saved):
+    team.file.write_bytes(saved)
+    team.run("init", "--cpu")
+    assert team.file.read_bytes().startswith(saved)
+    assert team.run("init", "--threads", "2")["table"] == {"target": "cpu", "threads": 2}
+
+
+def test_a_new_key_goes_above_the_next_tables_comment(team):
+    team.file.write_text('[tool.tfsetup]\ntarget = "cpu"\n\n# about black\n[tool.black]\n')
+    team.run("init", "--threads", "2")
+    assert team.file.read_text() == '[tool.tfsetup]\ntarget = "cpu"\nthreads = 2\n\n# about black\n[tool.black]\n'
+
+
+def test_inits_that_run_at_once_lose_no_name(team, tiny):
+    names = [f"package{number}" for number in range(8)]
+    with ThreadPoolExecutor(len(names)) as pool:
+        list(pool.map(lambda name: team.run("init", name), names))
+    assert sorted(team.run("init")["table"]["with"]) == names
+    assert tiny.litter() == []

@@ -4,6 +4,7 @@ import codecs
 import contextlib
 import os
 import stat
+from collections.abc import Iterator
 from pathlib import Path
 
 from tfsetup.model.errors import BadInput
@@ -47,17 +48,33 @@ def read_user_text(path: Path, what: str) -> str:
 
 
 def write_by_rename(path: Path, content: str | bytes, mode: int | None = None) -> None:
-    """Replace `path` atomically, keeping its mode and owner. A venv's files are hard links that others share."""
+    """Replace `path` atomically, keeping its mode and owner. A venv shares its files with its stage."""
     path.parent.mkdir(parents=True, exist_ok=True)
     owner = owners.other_owner(path if path.exists() else path.parent)
     if mode is None and path.exists():
         mode = stat.S_IMODE(path.stat().st_mode)
     partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tfsetup-partial")  # another writer has its own
     try:
-        partial.write_bytes(content.encode("utf-8", "surrogateescape") if isinstance(content, str) else content)
-        if mode is not None:
-            partial.chmod(mode)
+        with partial.open("wb") as file:
+            if mode is not None:  # first, since the content may be a secret
+                partial.chmod(mode)
+            file.write(content.encode("utf-8", "surrogateescape") if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
         owners.give(partial, owner)
         os.replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def exclusively(lock_file: Path) -> Iterator[None]:
+    """Waits for every other process that holds `lock_file`, and leaves no such file behind."""
+    from filelock import FileLock
+
+    with FileLock(lock_file):
+        try:
+            yield
+        finally:
+            with contextlib.suppress(OSError):
+                lock_file.unlink()  # while it is held: a waiting process then opens a new one

@@ -1,5 +1,6 @@
 """Writes [tool.tfsetup], and leaves the rest of pyproject.toml as it was."""
 
+import difflib
 import os
 import re
 from collections.abc import Iterator
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import tomlkit
+import tomlkit.items
 from msgspec.structs import asdict, replace
 
 from tfsetup.environment.project_venvs import find_managed_project
@@ -22,7 +24,8 @@ from tfsetup.model.requirement import TENSORFLOW_BUILDS, name_of
 from tfsetup.packages.project_lock import FILE_URL, path_of
 from tfsetup.request.project import read_project
 from tfsetup.request.project_table import parse_table, request_of
-from tfsetup.system.files import read_input, read_user_text, write_by_rename
+from tfsetup.system.files import exclusively, guess_encoding, read_input, read_user_text, write_by_rename
+from tfsetup.system.trees import OWN_PREFIX
 
 Values = dict[str, Any]  # by the table's keys
 _LISTS_THAT_GROW = ("with", "requirements", "editable", "extra", "recipes")
@@ -39,7 +42,13 @@ class Initialised(Value, frozen=True):
 
 def init_project(file: Path, given: Values, venv: Venv) -> Initialised:
     """A new table describes the venv, if there is one. Options win over that, and change an existing table."""
-    text = read_user_text(file, "project file") if file.exists() else ""
+    with exclusively(file.with_name(f"{OWN_PREFIX}init.lock")):
+        return _init_project(file, given, venv)
+
+
+def _init_project(file: Path, given: Values, venv: Venv) -> Initialised:
+    saved = _read_as_saved(file) if file.exists() else ""
+    text = re.sub(r"\r\n?", "\n", saved)
     table, metadata = parse_table(text, file)
     notes: list[str] = []
     state = read_state(venv) if table is None else VenvState()
@@ -58,12 +67,34 @@ def init_project(file: Path, given: Values, venv: Venv) -> Initialised:
     if not _table_in(new_text):
         new_text = _with_values(new_text, {"target": "auto"}, file)
     _request_in(new_text, file)  # nothing is written that `install` would refuse
+    if re.search("[\udc80-\udcff]", text) and not str(given).isascii():
+        message = f"{file} is not saved as UTF-8, so tfsetup can add only ASCII text to it"
+        raise BadInput("not-text", message, "Save it as UTF-8, which pip and uv need too.")
     if new_text != text:
-        uses_crlf = file.exists() and b"\r\n" in read_input(file, "project file").replace(b"\0", b"")
-        write_by_rename(Path(os.path.realpath(file)), new_text.replace("\n", "\r\n") if uses_crlf else new_text)
+        write_by_rename(Path(os.path.realpath(file)), _with_line_ends_of(saved, new_text))
     if state.manifest:
         _hand_over(venv, file)
     return Initialised(file, new_text != text, _table_in(new_text), tuple(notes))
+
+
+def _read_as_saved(file: Path) -> str:
+    """Nothing says which code page a file is in, so bytes that are not UTF-8 are carried through as they are."""
+    read_user_text(file, "project file")  # it refuses what is not text
+    data = read_input(file, "project file")
+    encoding = guess_encoding(data) or ""
+    is_unicode = encoding.lower().startswith("utf")
+    return data.decode(encoding if is_unicode else "utf-8", "surrogateescape")
+
+
+def _with_line_ends_of(saved: str, text: str) -> str:
+    """Each line that stays keeps its own end. New lines get the file's usual one."""
+    saved_lines = re.findall(r"[^\r\n]*(?:\r\n?|\n)", saved)
+    usual = "\r\n" if saved.count("\r\n") * 2 > len(saved_lines) else "\n"
+    lines = [f"{line}{usual}" for line in text.removesuffix("\n").split("\n")]
+    matcher = difflib.SequenceMatcher(None, [line.rstrip("\r\n") + usual for line in saved_lines], lines)
+    for old, new, size in matcher.get_matching_blocks():
+        lines[new : new + size] = saved_lines[old : old + size]
+    return "".join(lines)
 
 
 def _lists_dependencies(metadata: Values, text: str) -> bool:
@@ -92,6 +123,11 @@ def _with_values(text: str, values: Values, file: Path) -> str:
         document = tomlkit.parse(text)
     table: Any = document["tool"]
     table = table["tfsetup"]
+    # tomlkit counts the comment above the next table as part of this one, and would add new keys below it.
+    body = table.value.body if isinstance(table, tomlkit.items.Table) else []
+    tail: list[Any] = []
+    while body and body[-1][0] is None:
+        tail.insert(0, body.pop())
     for key, value in values.items():
         if key in _LISTS_THAT_GROW and isinstance(table.get(key), list):
             _extend(table[key], value)
@@ -101,6 +137,7 @@ def _with_values(text: str, values: Values, file: Path) -> str:
             _extend(table[key], [*present, *value])
         elif table.get(key) != value:
             table[key] = value
+    body += tail
     return tomlkit.dumps(document)
 
 
@@ -186,7 +223,7 @@ def as_written(line: str, folder: Path) -> str:
         path = relative_to(path_of(match[0]), folder)
         return path if path.startswith(".") or os.path.isabs(path) else f"./{path}"
 
-    return FILE_URL.sub(relative, line if "${" in line else without_credentials(line))
+    return FILE_URL.sub(relative, without_credentials(line))
 
 
 def _hand_over(venv: Venv, file: Path) -> None:
