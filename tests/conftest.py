@@ -35,16 +35,25 @@ def gpu_venv(tmp_path_factory):
     shutil.rmtree(venv)
 
 
-@pytest.fixture(scope="session")
-def released(tmp_path_factory):
-    """The command of tfsetup 0.1.0 as it was released, from this repository's history."""
-    folder = tmp_path_factory.mktemp("released")
-    if run("git", "archive", "-o", folder / "code.tar", "c0a32f8", cwd=ROOT, expect=None).returncode:
+def _command_at(commit, folder):
+    if run("git", "archive", "-o", folder / "code.tar", commit, cwd=ROOT, expect=None).returncode:
         missing("a clone with its whole history")
     run("tar", "-xf", "code.tar", cwd=folder)
     run(find_uv_bin(), "venv", "--no-project", "--python", sys.executable, folder / "env")
     run(find_uv_bin(), "pip", "install", "--python", folder / "env/bin/python", folder)
     return [folder / "env/bin/tfsetup"]
+
+
+@pytest.fixture(scope="session")
+def released(tmp_path_factory):
+    """The command of tfsetup 0.1.0 as it was released, from this repository's history."""
+    return _command_at("c0a32f8", tmp_path_factory.mktemp("released"))
+
+
+@pytest.fixture(scope="session")
+def last_released(tmp_path_factory):
+    """Likewise, of 0.2.0."""
+    return _command_at("503a3dc", tmp_path_factory.mktemp("last-released"))
 
 
 @pytest.fixture

@@ -94,8 +94,7 @@ def lose_python(tiny):
 
 def break_import(tiny):
     main = tiny.site / "tensorflow" / "__init__.py"
-    main.unlink()  # it is a hard link into the cache
-    main.write_text("raise RuntimeError('unheard of')")
+    main.write_text(f"{main.read_text()}raise RuntimeError('unheard of')")
 
 
 DAMAGE = {

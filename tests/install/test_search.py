@@ -165,8 +165,8 @@ def test_a_release_without_a_recipe_takes_its_stack_from_its_own_wheel(tiny, ask
 
 
 def test_a_newer_patch_of_a_known_release_just_installs(tiny):
-    offer(tiny, make_wheel("tensorflow-cpu", "3.1.4", {"tensorflow/__init__.py": "pass"}))
-    assert planned(tiny, "tensorflow==3.1.4")["packages"]["tensorflow-cpu"] == "3.1.4"
+    offer(tiny, make_wheel("tensorflow", "3.1.4", {"tensorflow/__init__.py": "pass"}))
+    assert planned(tiny, "tensorflow==3.1.4")["packages"]["tensorflow"] == "3.1.4"
 
 
 def test_an_upgrade_stops_at_the_release_that_a_package_installed_by_hand_allows(tiny):

@@ -161,7 +161,7 @@ def test_a_failed_verification_leaves_the_old_venv_as_it_was(tiny):
 
 def test_a_newer_manifest_is_refused(tiny):
     tiny.install()
-    (tiny.venv / "tfsetup/manifest.json").write_text(json.dumps(tiny.manifest | {"format": 3}))
+    (tiny.venv / "tfsetup/manifest.json").write_text(json.dumps(tiny.manifest | {"format": 4}))
     assert tiny.install(expect=2)["error"]["code"] == "newer-format"
 
 

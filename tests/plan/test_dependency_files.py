@@ -128,7 +128,9 @@ def test_condas_exported_list_saved_as_requirements(read):
 
 def test_a_freeze_made_inside_conda(read):
     wheel = "file:///home/conda/feedstock_root/x/tensorflow-2.15.0-cp311-cp311-linux_x86_64.whl"
-    request = read("r.txt", f"attrs @ file:///tmp/build/attrs_16/work\ntensorflow @ {wheel}\npkg_resources==0.0.0\n")
+    request = read(
+        "r.txt", f"attrs @ file:///tmp/build/attrs_1604765588209/work\ntensorflow @ {wheel}\npkg_resources==0.0.0\n"
+    )
     assert request.requirements == ("attrs", "tensorflow==2.15.0")
     assert "attrs, tensorflow" in request.notes[0]
 
@@ -147,9 +149,53 @@ def test_index_options(read, tmp_path, monkeypatch):
     monkeypatch.setenv("TOKEN", "secret")
     text = "-i https://u:${TOKEN}@a.example/simple --trusted-host a.example\n-f .\n--pre\n--no-binary=A_b,c\n"
     sources = read("r.txt", text).sources
-    assert sources.locations == ("https://u:secret@a.example/simple", tmp_path.as_uri())
+    assert sources.locations == ("https://u:${TOKEN}@a.example/simple", tmp_path.as_uri())
     assert (sources.trusted_hosts, sources.prereleases, sources.no_binary) == (("a.example",), True, ("a-b", "c"))
-    assert "secret" not in repr(sources.without_credentials())
+    assert sources.without_credentials() == sources
+
+
+def test_a_variable_that_is_no_part_of_a_url_is_filled_in_at_once(read, tmp_path, monkeypatch):
+    monkeypatch.setenv("VERSION", "1.26")
+    monkeypatch.setenv("HERE", str(tmp_path))
+    assert read("r.txt", "numpy==${VERSION}\n-e ${HERE}").requirements == ("numpy==1.26", f"-e {tmp_path.as_uri()}")
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "file:///home/conda/feedstock_root/build_artifacts/six_1620240208055/work",
+        "file:///C:/ci/six_1605187374963/work",
+        "file:///private/var/folders/sy/T/abs_d1/croots/recipe/six_1655968827/work/six",
+        "file:///opt/conda/conda-bld/six/work",
+    ],
+)
+def test_condas_build_folders(read, url):
+    assert read("r.txt", f"six @ {url}").requirements == ("six",)
+
+
+def test_a_pylocks_groups_folders_and_repositories(read, tmp_path):
+    (tmp_path / "lib").mkdir()
+    wheels = f'wheels = [{{url = "https://a.example/NAME-1-py3-none-any.whl", hashes = {{sha256 = "{"0" * 64}"}}}}]'
+    text = """
+        lock-version = "1.0"
+        created-by = "a"
+        requires-python = ">=3.11"
+        dependency-groups = ["dev", "docs"]
+        [[packages]]
+        name = "b"
+        vcs = {type = "git", url = "https://git.example/b", commit-id = "abc"}
+        [[packages]]
+        name = "c"
+        directory = {path = "lib", editable = true}
+    """
+    for group in ("dev", "docs"):
+        text += f'[[packages]]\nname = "{group}"\nversion = "1"\nmarker = "\'{group}\' in dependency_groups"\n'
+        text += f'index = "https://a.example/simple"\n{wheels.replace("NAME", group)}\n'
+    request = read("pylock.toml", text, "dev")
+    assert request.requirements[:2] == ("b @ git+https://git.example/b@abc", f"-e {(tmp_path / 'lib').as_uri()}")
+    named = map(parse_named, request.requirements[2:])
+    assert [each.name for each in named if applies(each, "linux-x86_64", "3.11")] == ["dev"]
+    assert (request.sources.locations, request.python_range) == (("https://a.example/simple",), ">=3.11")
 
 
 @pytest.mark.parametrize(
@@ -166,9 +212,27 @@ def test_index_options(read, tmp_path, monkeypatch):
         ("environment.yml", "name: x", "dependencies"),
         ("environment.yml", "dependencies: ['six = = one two']", "not a conda package"),
         ("setup.py", "", "does not read setup.py"),
-        ("r.txt", "-i https://${NOT_SET_ANYWHERE}@a.example", "NOT_SET_ANYWHERE is not set"),
+        ("r.txt", "Package    Version\n------- -------\nsix  1.0", "output of `pip list`"),
+        ("r.txt", "# platform: linux-64\n@EXPLICIT\nhttps://a.example/six.conda", "`conda list --explicit`"),
+        (
+            "r.txt",
+            "# packages in environment at /a:\n#\n# Name  Version  Build  Channel\nsix  1.16.0  py_0",
+            "`conda list`",
+        ),
+        ("pyproject.toml", '[tool.uv]\nresolution = "lowest"', "cannot follow `tool.uv.resolution`"),
+        ("pyproject.toml", '[[tool.uv.dependency-metadata]]\nname = "a"', "`tool.uv.dependency-metadata`"),
+        ("pyproject.toml", '[tool.uv.sources]\na = {index = "corp"}', "names the index `corp`"),
+        ("pyproject.toml", '[tool.uv.sources]\na = {hg = "https://a.example"}', "unknown field `hg`"),
+        ("pyproject.toml", '[tool.poetry.dependencies]\na = {source = "corp"}', "names the source `corp`"),
+        ("pyproject.toml", '[[tool.pdm.source]]\nname = "corp"', "`tool.pdm.source`"),
+        ("pixi.toml", '[dependencies]\nsix = "*"', "has neither"),
+        ("pylock.toml", 'lock-version = "2.0"\ncreated-by = "a"\npackages = []', "not a valid pylock.toml"),
+        ("Pipfile", '[packages]\na = {svn = "https://a.example"}', "unknown field `svn`"),
+        ("environment.yml", "dependencies: [corp::mylib]", "cannot follow `corp::mylib`"),
+        ("environment.yml", "dependencies:\n" + "  - a\n" * 200_000, "larger than 1 MiB"),
+        ("pyproject.toml", "[project]\ndependencies = [" + '"a",' * 20_000 + "]", "20,000 requirements"),
     ],
-    ids=range(12),
+    ids=lambda value: value[:30],
 )
 def test_a_bad_file_names_the_cause(read, name, text, cause):
     with pytest.raises(BadInput, match=cause):

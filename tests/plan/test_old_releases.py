@@ -26,7 +26,7 @@ def plan(machine, *requirements, missing_python="download", **changes):
     ("machine", "line", "release", "distribution"),
     [
         ("Linux laptop", "tensorflow-gpu==1.15", "1.15.0", "tensorflow"),
-        ("Linux laptop", "tensorflow==2.3.0rc0", "2.3.0", "tensorflow-cpu"),
+        ("Linux laptop", "tensorflow==2.3.0rc0", "2.3.0", "tensorflow"),
         ("Apple silicon", "tensorflow-macos==2.10.0", "2.10.0", "tensorflow-macos"),
     ],
 )

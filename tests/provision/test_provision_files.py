@@ -74,7 +74,7 @@ def test_a_lock_travels_and_decides_about_the_driver(tmp_path):
     (tmp_path / "lock.txt").write_text(f"# tfsetup-lock: {json.dumps(purpose)}\nsix==1.17.0 --hash=sha256:{'0' * 64}\n")
     script = tfsetup("provision", "--source", URL, "--lock", tmp_path / "lock.txt").stdout
     assert settings_of(script, tmp_path / "target")[1:] == [f"--lock={tmp_path}/target/lock.txt"]
-    assert read_lock(tmp_path / "target" / "lock.txt") == read_lock(tmp_path / "lock.txt")
+    assert read_lock(tmp_path / "target" / "lock.txt").text == read_lock(tmp_path / "lock.txt").text
     assert "\ndriver=required\n" in script
 
 

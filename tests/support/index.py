@@ -20,6 +20,7 @@ class Index:
         self.wheels = dict(wheels)
         self.requests = []
         self.login = None
+        self.token = None  # if set, each request needs it: as the password, in the query, or in /dl/TOKEN/
         self.dates = {}  # by file name
         self._faults = {}
         self._closing = threading.Event()
@@ -70,10 +71,15 @@ class _Handler(BaseHTTPRequestHandler):
         index.requests.append(path)
         if index.login and self.headers["Authorization"] != f"Basic {base64.b64encode(index.login.encode()).decode()}":
             return self._answer(401, b"")
+        prefix = f"/dl/{index.token}" if path.startswith(f"/dl/{index.token}/") else ""
+        login = base64.b64decode(self.headers.get("Authorization", "").removeprefix("Basic ")).decode()
+        if index.token and index.token not in self.path + login:
+            return self._answer(401, b"")
+        path = path.removeprefix(prefix)
         name = path.strip("/").rpartition("/")[2]
         if path.startswith("/simple/"):
             links = [
-                f'<a href="/files/{file}#sha256={hashlib.sha256(content).hexdigest()}" '
+                f'<a href="{prefix}/files/{file}#sha256={hashlib.sha256(content).hexdigest()}" '
                 f"{_attributes(file, index)}>{file}</a>"
                 for file, content in index.wheels.items()
                 if file.partition("-")[0] == name.replace("-", "_")

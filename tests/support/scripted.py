@@ -33,9 +33,13 @@ for part, module in dict(checks=Checks(), training=Checks(), releases=releases).
 """
 
 
-def add_scripted_tensorflow(site, script="", gpus=1, build="tensorflow", version="2.17.0"):
+def scripted_module(script, gpus):
     """`script` runs in place of each check. It sees the check's `name`, and `gpus`, the visible GPUs' indices."""
-    add_package(site, build, {"tensorflow/__init__.py": _TENSORFLOW.format(script=script, gpus=gpus)}, version=version)
+    return _TENSORFLOW.format(script=script, gpus=gpus)
+
+
+def add_scripted_tensorflow(site, script="", gpus=1, build="tensorflow", version="2.17.0"):
+    add_package(site, build, {"tensorflow/__init__.py": scripted_module(script, gpus)}, version=version)
 
 
 def scripted_venv(root, script="", **options):

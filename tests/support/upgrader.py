@@ -19,9 +19,9 @@ import filelock  # noqa: F401  (what tfsetup imports late is imported once, for 
 from steps import act_at, lack_exchange
 
 import tfsetup.environment.users_files  # noqa: F401
+from tfsetup.environment.records import remove_packages
 from tfsetup.environment.transaction import Transaction
 from tfsetup.environment.venv import Venv
-from tfsetup.install.interpreter import remove_packages
 from tfsetup.model.progress import Progress
 
 

@@ -142,3 +142,8 @@ def test_inits_that_run_at_once_lose_no_name(team, tiny):
         list(pool.map(lambda name: team.run("init", name), names))
     assert sorted(team.run("init")["table"]["with"]) == names
     assert tiny.litter() == []
+
+
+def test_a_project_file_over_the_size_limit_is_refused(team):
+    team.file.write_text('[tool.tfsetup]\ntf = "3.0"\n#' + "x" * 2**24)
+    assert team.run("plan", expect=2)["error"]["code"] == "file-too-large"

@@ -14,6 +14,12 @@ from tfsetup.system.files import read_input, write_by_rename
 from tfsetup.system.quoting import quoted
 
 
+def encode_record(record: msgspec.Struct) -> bytes:
+    # The path of a log need not be valid UTF-8.
+    readable = map_strings(record, lambda text: text.encode("utf-8", "backslashreplace").decode())
+    return msgspec.json.format(msgspec.json.encode(readable)) + b"\n"
+
+
 @dataclass(frozen=True)
 class Environment(ABC):
     root: Path
@@ -73,9 +79,7 @@ class Environment(ABC):
         return manifest
 
     def write_manifest(self, manifest: Manifest) -> None:
-        # The path of a log need not be valid UTF-8.
-        readable = map_strings(manifest, lambda text: text.encode("utf-8", "backslashreplace").decode())
-        write_by_rename(self.manifest_file, msgspec.json.format(msgspec.json.encode(readable)) + b"\n")
+        write_by_rename(self.manifest_file, encode_record(manifest))
 
 
 @dataclass(frozen=True)

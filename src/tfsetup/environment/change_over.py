@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 _AT_FDCWD, _EXCHANGE = -100, 2
 _UV_LOCK = ".lock"
+_MOST_SYNCED_SINGLY = 1000  # for more files, it is quicker to sync their whole file system
+_SYNCS_AT_ONCE = 16
 _PROGRAMS = (".dll", ".pyd", ".exe")
 
 
@@ -89,11 +92,14 @@ class ChangeOver:
         self._check_writable([each for each in changes if not (can_exchange and is_within(each[0], self._site))])
         if os.name == "nt":
             self._check_not_loaded(changes)
+        _sync_files([self._stage_root / path for path, _, after in changes if after])
         with steps.holding(str(self._work)):
+            journal["lock"] = identity(self._work / steps.LOCK)
             for path in (self._stage_root, self._work / steps.LOCK):  # the owner's Python may have to finish this
                 owners.give(path, owners.other_owner(self._work))
             self._place_guards(live_site, *([staged_site] if can_exchange else []))
             write_by_rename(self._work / JOURNAL, json.dumps(journal))
+            steps.sync(str(self._work))
             if can_exchange:
                 exchange(staged_site, live_site.resolve())
             return steps.finish(journal, str(self._work), str(self._venv.root))
@@ -156,6 +162,22 @@ class ChangeOver:
                 draft = self._work / GUARD
                 write_by_rename(draft, f"import os; exec({program!a}, {{}})\n", mode=0o644)
                 steps.apply([(GUARD, identity(site / GUARD), identity(draft))], str(self._work), str(site))
+
+
+def _sync_files(paths: list[Path]) -> None:
+    """After a power failure, a file that was renamed into place before it was written is empty."""
+    if len(paths) > _MOST_SYNCED_SINGLY and sys.platform == "linux":
+        import ctypes
+
+        descriptor = os.open(paths[0].parent, os.O_RDONLY)
+        try:
+            if ctypes.CDLL(None).syncfs(descriptor) == 0:
+                return
+        finally:
+            os.close(descriptor)
+    files = [path for path in paths if not path.is_symlink()]
+    with ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
+        pool.map(steps.sync, map(str, {*files, *(path.parent for path in paths)}))
 
 
 def _is_used(folder: Path) -> bool:

@@ -16,6 +16,7 @@ _NAMING_LINE = re.compile(r"""(?m)^[ \t]*(?:export )?VIRTUAL_ENV=(?!["']*\$)(.+?
 # One line, or the three that pip and uv write for a path that is long or has spaces.
 _SHEBANG = re.compile(r"""#!/bin/sh\n'''exec' (.+) "\$0" "\$@"\n' '''\n|#!(.+)\n""")
 _LONGEST_SHEBANG = 127
+_NAME_OF_PROJECT = re.compile(rb"""\bname *= *["']?([\w.-]+)""")
 _QUOTES: dict[str, Callable[[str], str]] = {
     "": shlex.quote,
     ".csh": quote_csh,
@@ -39,6 +40,24 @@ def moved_from(venv: Venv) -> Path | None:
 def _unquoted(word: str) -> str:
     """Older Pythons put the path between double quotes as it is."""
     return word[1:-1] if word[0] == word[-1] == '"' else shlex.split(word)[0]
+
+
+def after_move(path: Path, old_root: Path, new_root: Path) -> Path:
+    """Where a file or a folder is now, if it has moved or been copied along with the venv."""
+    old_top, new_top = old_root, new_root
+    while old_top.name and old_top.name == new_top.name:
+        old_top, new_top = old_top.parent, new_top.parent
+    if not path.is_relative_to(old_top) or (path.is_relative_to(new_top) and new_top.is_relative_to(old_top)):
+        return path
+    moved = new_top / path.relative_to(old_top)
+    # The venv alone may have been put into another project.
+    is_same = os.path.exists(moved) and (not os.path.exists(path) or _project_name(moved) == _project_name(path))
+    return moved if is_same else path
+
+
+def _project_name(folder: Path) -> list[bytes]:
+    files = filter(os.path.isfile, (folder / name for name in ("pyproject.toml", "setup.cfg", "setup.py")))
+    return [name for file in files for name in _NAME_OF_PROJECT.findall(file.read_bytes())[:1]]
 
 
 def lost_python(venv: Venv) -> Path | None:

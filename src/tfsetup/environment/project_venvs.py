@@ -1,14 +1,38 @@
-"""Projects whose venv belongs to uv or Poetry, and where those tools keep it."""
+"""Finds the project that a folder is in, and where uv or Poetry keeps its venv."""
 
+import contextlib
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from tfsetup.system import process
+from tfsetup.system.files import read_input
 
+FILE_NAME = "pyproject.toml"
+_SIGNS_OF_A_PROJECT = (FILE_NAME, "requirements.txt", "setup.py", "Pipfile", "environment.yml", ".git")
 _TOOLS = {"uv.lock": "uv", "poetry.lock": "poetry"}
 _SECONDS_FOR_POETRY = 60
+
+
+def is_project_folder(folder: Path) -> bool:
+    """Never the home folder or a file system's root, whatever lies there."""
+    if folder in (Path(os.path.realpath(os.path.expanduser("~"))), folder.parent):
+        return False
+    return any(os.path.lexists(folder / name) for name in _SIGNS_OF_A_PROJECT)
+
+
+def find_project_file() -> Path | None:
+    """The nearest one, if it may have [tool.tfsetup]. A repository or a venv ends the search."""
+    with contextlib.suppress(OSError):
+        for folder in (Path.cwd(), *Path.cwd().parents):
+            if os.path.isfile(file := folder / FILE_NAME):
+                # One that this user may not read is not known to be tfsetup's.
+                content = read_input(file, "project file") if os.access(file, os.R_OK) else b""
+                return file if b"tfsetup" in content.replace(b"\0", b"") else None
+            if os.path.lexists(folder / ".git") or os.path.lexists(folder / ".venv"):
+                break
+    return None
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,22 @@
 """What a venv holds, read once, so that what follows can be pure."""
 
 import contextlib
+import dataclasses
 from dataclasses import dataclass, field
+from pathlib import Path
 
+from msgspec.structs import replace
 from packaging.version import InvalidVersion
 
+from tfsetup.environment.displacement import after_move, moved_from
 from tfsetup.environment.stack import stack_packages
 from tfsetup.environment.venv import Venv
+from tfsetup.model.base import map_strings
+from tfsetup.model.errors import BadInput
 from tfsetup.model.manifest import Manifest
-from tfsetup.model.requirement import TENSORFLOW_BUILDS
+from tfsetup.model.requirement import FILE_URL, TENSORFLOW_BUILDS, local_path, path_of
 from tfsetup.packages.installed import Package, versions_of
+from tfsetup.packages.lock import LockEntry, read_lock
 
 
 @dataclass(frozen=True)
@@ -20,6 +27,7 @@ class VenvState:
     manifest: Manifest | None = None
     packages: dict[str, Package] = field(default_factory=dict)
     stack: dict[str, Package] = field(default_factory=dict)  # the private one
+    displaced: dict[str, str] = field(default_factory=dict)  # the new URL of each package whose source has moved
 
     @property
     def versions(self) -> dict[str, str]:
@@ -43,4 +51,33 @@ class VenvState:
 def read_state(venv: Venv) -> VenvState:
     if not venv.exists:
         return VenvState()
-    return VenvState(venv.python_version, venv.read_manifest(), venv.packages(), stack_packages(venv))
+    state = VenvState(venv.python_version, venv.read_manifest(), venv.packages(), stack_packages(venv))
+    old_root = moved_from(venv)
+    return _moved_along(state, old_root, venv.root) if old_root else state
+
+
+def _moved_along(state: VenvState, old_root: Path, new_root: Path) -> VenvState:
+    """The state with the new paths of the folders that have moved, or been copied, along with the venv."""
+
+    def with_new_paths(text: str) -> str:
+        return FILE_URL.sub(lambda url: after_move(path_of(url[0]), old_root, new_root).as_uri(), text)
+
+    manifest = state.manifest
+    if manifest:
+        folders = tuple(str(after_move(Path(folder), old_root, new_root)) for folder in manifest.recipe_folders)
+        manifest = replace(manifest, request=map_strings(manifest.request, with_new_paths), recipe_folders=folders)
+    displaced = {}
+    for name, package in state.packages.items():
+        path = local_path(package.url)
+        if path and (package.editable or (manifest and name in manifest.installed)):
+            moved = after_move(path, old_root, new_root)
+            if moved != path and "git+" not in package.requirement:
+                displaced[name] = moved.as_uri()
+    return dataclasses.replace(state, manifest=manifest, displaced=displaced)
+
+
+def recorded_entries(venv: Venv) -> tuple[LockEntry, ...]:
+    """Those of the lock that the last install left. They have the hashes and commits of what it installed."""
+    with contextlib.suppress(BadInput):  # the next install writes a missing or damaged lock again
+        return read_lock(venv.lock_file).entries
+    return ()

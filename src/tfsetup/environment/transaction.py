@@ -12,6 +12,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from tfsetup.environment.venv import Venv
 from tfsetup.model.errors import BadInput, InstallFailed
 from tfsetup.model.manifest import Manifest
@@ -115,16 +117,28 @@ class Transaction:
 
     def _finish(self, work: Path) -> None:
         if (work / steps.JOURNAL).exists():
-            with steps.holding(str(work)):
-                journal = steps.read_journal(str(work))  # the venv's own Python may have been quicker
-                if journal and journal["format"] > steps.FORMAT:
-                    raise BadInput("newer-format", f"a newer tfsetup was cut short in {work}", "Upgrade tfsetup.")
-                if journal:
-                    self._say_kept(steps.finish(journal, str(work), str(self.venv.root)))
+            try:
+                self._carry_out_journal(work)
+            except steps.UnusableJournal as error:
+                self._mark_for_repair(error)
         elif work.name != _WORK and not (work / ".gitignore").exists():
             from tfsetup.environment.released_work import recover_released
 
             self._say_kept(recover_released(self.venv, work, self._progress))
+
+    def _carry_out_journal(self, work: Path) -> None:
+        with steps.holding(str(work)):
+            journal = steps.read_journal(str(work))  # the venv's own Python may have been quicker
+            if journal and journal["format"] > steps.FORMAT:
+                raise BadInput("newer-format", f"a newer tfsetup was cut short in {work}", "Upgrade tfsetup.")
+            if journal:
+                self._say_kept(steps.finish(journal, str(work), str(self.venv.root)))
+
+    def _mark_for_repair(self, error: steps.UnusableJournal) -> None:
+        """The packages may be a mix of the old and the new ones."""
+        self._progress.warn(f"a change of {self.venv.root} was cut short, and cannot be finished: {error}.")
+        if manifest := self.venv.read_manifest():
+            self.venv.write_manifest(replace(manifest, state="unverified", needs_reinstall=True))
 
     def _say_kept(self, paths: list[str]) -> None:
         if paths:
@@ -173,12 +187,13 @@ class Transaction:
             return
         from tfsetup.environment.change_over import ChangeOver, staged_changes
         from tfsetup.environment.clone import Clone
-        from tfsetup.environment.users_files import keep_edited_files, yield_to_users_files
+        from tfsetup.environment.users_files import rescue_edited_files, yield_to_users_files
 
         clone = self._clone or Clone()
-        keep_edited_files(self.venv, self.stage, self._progress)
         owner = owners.other_owner(self.venv.site_packages if self.venv.exists else root)
         changes = staged_changes(self.stage, clone)
+        if self.venv.exists and rescue_edited_files(self.venv, self.stage, changes, self._progress):
+            changes = staged_changes(self.stage, clone)
         if taken := yield_to_users_files(self.venv, self.stage, changes):
             self._say_kept(taken)
         if owner:

@@ -1,23 +1,30 @@
 """Where a user's file and a package's have one name, the user's is never lost."""
 
-import collections
-import csv
-import io
+import filecmp
 import os
+import re
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tfsetup.environment.change_over import names_in_use
+from tfsetup.environment.records import write_record
+from tfsetup.environment.stack import stack_packages
 from tfsetup.environment.venv import Venv
 from tfsetup.model.progress import Progress
 from tfsetup.model.requirement import in_short
-from tfsetup.packages.installed import Package
+from tfsetup.packages.installed import Package, record_hash
+from tfsetup.payload.change_over import identity, is_folder, is_within
 from tfsetup.system import trees
-from tfsetup.system.files import write_by_rename
 
 if TYPE_CHECKING:
     from tfsetup.payload.change_over import Change
+
+_NOT_EDITED_BY_HAND = re.compile(
+    r"\.pyc$|\.(dist|egg)-info/|/(_virtualenv\.(py|pth)|tfsetup\.pth|_tfsetup_startup\.py)$"
+)
+_LARGEST_ALWAYS_READ = 2**24
 
 
 def new_rescue_folder(venv: Venv) -> Path:
@@ -25,25 +32,63 @@ def new_rescue_folder(venv: Venv) -> Path:
     return venv.records / "rescued" / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
 
 
-def edited_files(venv: Venv, packages: list[Package]) -> list[str]:
-    """The files of `packages` that someone has edited, from site-packages."""
-    edited = {path for package in packages for path in package.edited_files()}
-    if not edited:
-        return []
-    owners = collections.Counter(path for each in venv.packages().values() for path in edited & each.files.keys())
-    return sorted(path for path in edited if owners[path] == 1)  # otherwise one package wrote over another
-
-
-def keep_edited_files(venv: Venv, stage: Venv, progress: Progress) -> None:
-    """Copy the edited files of the packages that go into a rescue folder, on the stage."""
-    staying = {package.info.relative_to(stage.root) for package in stage.packages().values()}
-    going = [package for package in venv.packages().values() if package.info.relative_to(venv.root) not in staying]
-    folder, paths = new_rescue_folder(stage), edited_files(venv, going)
+def users_work(venv: Venv, paths: Iterable[str]) -> list[str]:
+    """Those of these files, from the root, that no package has as they are: edited ones, and the user's own."""
+    owners: dict[str, list[tuple[Package, str]]] = {}
+    for package in (*venv.all_packages(), *stack_packages(venv).values()):
+        folder = os.path.relpath(package.folder, venv.root)
+        for recorded in package.files:
+            owners.setdefault(os.path.normpath(os.path.join(folder, recorded)), []).append((package, recorded))
+    site = os.path.relpath(venv.site_packages, venv.root)
+    found = []
     for path in paths:
-        (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        trees.duplicate(venv.site_packages / path, folder / path, link=False)
+        if _NOT_EDITED_BY_HAND.search(path.replace(os.sep, "/")) or not (path in owners or is_within(path, site)):
+            continue
+        file = venv.root / path
+        if (
+            not file.is_symlink()
+            and file.is_file()
+            and not any(_is_as_recorded(*owner) for owner in owners.get(path, ()))
+        ):
+            found.append(path)
+    return sorted(found)
+
+
+def _is_as_recorded(package: Package, path: str) -> bool:
+    digest, size = package.files[path]
+    status = os.stat(package.path_of(path))
+    if not digest.startswith("sha256=") or status.st_size == 0:  # nothing to compare with, or nothing to lose
+        return True
+    if size.isdigit() and status.st_size != int(size):
+        return False
+    if status.st_size > _LARGEST_ALWAYS_READ and status.st_mtime_ns <= _time_of_install(package):
+        return True
+    return record_hash(Path(package.path_of(path)).read_bytes()) == digest
+
+
+def _time_of_install(package: Package) -> int:
+    """Not that of RECORD, which is written again when the venv moves."""
+    found = identity(package.info / "INSTALLER")
+    return found[-1] if found else 0
+
+
+def rescue_edited_files(venv: Venv, stage: Venv, changes: list["Change"], progress: Progress) -> bool:
+    """Copy the user's work that the changes would replace into a rescue folder, on the stage. Says if there is any."""
+    site, staged_site = (os.path.relpath(each.site_packages, each.root) for each in (venv, stage))
+    going = users_work(venv, (path for path, before, _ in changes if before and not is_folder(before)))
+    paths = [path for path in going if not _has_same(stage.root / path.replace(site, staged_site, 1), venv.root / path)]
+    folder = new_rescue_folder(stage)
+    names = [path.removeprefix(site + os.sep) for path in paths]
+    for path, name in zip(paths, names, strict=True):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        trees.duplicate(venv.root / path, folder / name, link=False)
     if paths:
-        progress.warn(f"you had edited {in_short(paths, 1)}. A copy is in {venv.root / folder.relative_to(stage.root)}")
+        progress.warn(f"you had edited {in_short(names, 1)}. A copy is in {venv.root / folder.relative_to(stage.root)}")
+    return bool(paths)
+
+
+def _has_same(staged: Path, live: Path) -> bool:
+    return staged.is_file() and filecmp.cmp(staged, live, shallow=False)
 
 
 def yield_to_users_files(venv: Venv, stage: Venv, changes: list["Change"]) -> list[str]:
@@ -60,9 +105,5 @@ def yield_to_users_files(venv: Venv, stage: Venv, changes: list["Change"]) -> li
 def _disown(package: Package, paths: set[Path]) -> None:
     """Or removing the package would remove the user's file."""
     lost = {path for path in package.files_outside() if Path(os.path.normpath(package.folder / path)) in paths}
-    record = package.info / "RECORD"
-    if lost and record.exists():
-        text = io.StringIO()
-        rows = ((path, *fields) for path, fields in package.files.items() if path not in lost)
-        csv.writer(text, lineterminator="\n").writerows(rows)
-        write_by_rename(record, text.getvalue())
+    if lost and (package.info / "RECORD").exists():
+        write_record(package, {path: fields for path, fields in package.files.items() if path not in lost})

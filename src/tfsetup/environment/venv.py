@@ -1,5 +1,6 @@
 """Where things are in a venv or a conda environment, and which one a command means."""
 
+import contextlib
 import os
 import re
 import sys
@@ -8,11 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from tfsetup.environment.base import Environment
-from tfsetup.environment.project_venvs import find_managed_project
+from tfsetup.environment.project_venvs import find_managed_project, find_project_file, is_project_folder
 from tfsetup.model.base import minor_of
 from tfsetup.model.errors import BadInput, NothingFits
 from tfsetup.packages.conda_meta import conda_program, conda_version, read_conda_packages
-from tfsetup.packages.installed import Package, read_packages
+from tfsetup.packages.installed import Package, by_name, read_packages
 from tfsetup.system.quoting import command_line, quoted
 
 if TYPE_CHECKING:
@@ -72,7 +73,15 @@ class Venv(Environment):
         return os.path.realpath(self.root) == os.path.realpath(sys.prefix)
 
     def packages(self) -> dict[str, Package]:
-        return {package.name: package for package in read_packages(self.site_packages)} if self.exists else {}
+        return by_name(self.all_packages())
+
+    def all_packages(self) -> list[Package]:
+        """With those that another version has been written over."""
+        return read_packages(self.site_packages) if self.exists else []
+
+    def others_files(self) -> set[str]:
+        """The paths, from the root, that another tool has a claim to."""
+        return set()
 
     def own_files(self) -> list[Path]:
         """Those that make it a venv."""
@@ -138,10 +147,22 @@ class CondaEnvironment(Venv):
         """A conda command for this environment, to paste."""
         return command_line([conda_program(), verb, "-p", str(self.prefix), *arguments])
 
-    def packages(self) -> dict[str, Package]:
+    def all_packages(self) -> list[Package]:
         owners = {name: each.name for each in read_conda_packages(self.prefix) for name in each.metadata_folders}
-        packages = super().packages().items()
-        return {name: replace(each, conda_name=owners.get(each.info.name)) for name, each in packages}
+        return [replace(package, conda_name=owners.get(package.info.name)) for package in super().all_packages()]
+
+    def others_files(self) -> set[str]:
+        return set(self._owners())
+
+    def _owners(self) -> dict[str, str]:
+        """conda's package for each path. A package that pip has replaced is no longer conda's."""
+        site = self.prefix / self.site_packages.relative_to(self.root)
+        return {
+            os.path.normpath(path): each.name
+            for each in read_conda_packages(self.prefix)
+            if all((site / name).exists() for name in each.metadata_folders)
+            for path in each.files
+        }
 
     def own_files(self) -> list[Path]:
         return list(self.root.glob("etc/conda/*activate.d/tfsetup.*"))
@@ -150,13 +171,8 @@ class CondaEnvironment(Venv):
         return CondaEnvironment(root, self.root)
 
     def permitted(self, changes: "list[Change]") -> "list[Change]":
-        """Not those to conda's files. A package that pip has replaced is no longer conda's."""
-        owners = {
-            os.path.normpath(path): each.name
-            for each in read_conda_packages(self.root)
-            if all((self.site_packages / name).exists() for name in each.metadata_folders)
-            for path in each.files
-        }
+        """Not those to conda's files."""
+        owners = self._owners()
         for path, _, _ in changes:
             if path in owners and not path.endswith(".pyc"):
                 raise NothingFits(
@@ -187,11 +203,11 @@ def active_conda_environment() -> CondaEnvironment | None:
 
 
 def choose_venv(named: Path | None, *, may_be_new: bool = False) -> Venv:
-    """The named venv, else the active one unless that is tfsetup's own, else the project's.
+    """The named venv, else the active one unless that is tfsetup's own or another project's, else this project's.
 
     If that does not exist and is not to be made, the active conda environment will do where tfsetup has installed.
     """
-    root = os.path.realpath(os.path.expanduser(named or _unnamed_venv()))
+    root = os.path.realpath(os.path.expanduser(named or _unnamed_venv(may_be_new)))
     if os.pathsep in root or not root.isprintable():
         raise BadInput(
             "bad-venv-path",
@@ -203,9 +219,36 @@ def choose_venv(named: Path | None, *, may_be_new: bool = False) -> Venv:
     return conda if conda and os.path.isfile(conda.manifest_file) else venv
 
 
-def _unnamed_venv() -> Path:
+def _unnamed_venv(may_be_new: bool) -> Path:
     active = os.environ.get("VIRTUAL_ENV")
-    if active and not Venv(Path(active)).runs_tfsetup:
+    if active and not Venv(Path(active)).runs_tfsetup and not other_project_of_active_venv():
         return Path(active)
-    project = find_managed_project([Path.cwd()])
-    return project.find_venv() if project else Path(".venv")
+    if managed := find_managed_project([Path.cwd()]):
+        return managed.find_venv()
+    project_file = None if may_be_new else find_project_file()
+    if project_file and Venv(project_file.with_name(".venv")).exists:
+        return project_file.with_name(".venv")
+    return Path(".venv")
+
+
+def other_project_of_active_venv() -> Path | None:
+    """The project that the active venv belongs to, if the working folder is in another one."""
+    if not os.environ.get("VIRTUAL_ENV"):
+        return None
+    active = Venv(Path(os.path.realpath(os.environ["VIRTUAL_ENV"])))
+    owner = _project_of(active)
+    if owner is None or active.runs_tfsetup or Path.cwd().is_relative_to(active.root):
+        return None
+    if Path.cwd().is_relative_to(owner):  # a folder of it counts as another project only with its own [tool.tfsetup]
+        inner = find_project_file()
+        return owner if inner and inner.parent != owner and inner.is_relative_to(owner) else None
+    here = next(filter(is_project_folder, (Path.cwd(), *Path.cwd().parents)), None)
+    return owner if here and not owner.is_relative_to(Path.cwd()) else None
+
+
+def _project_of(venv: Venv) -> Path | None:
+    with contextlib.suppress(BadInput, OSError):
+        manifest = venv.read_manifest()
+        if manifest and manifest.project and os.path.isdir(venv.root / manifest.project):
+            return Path(os.path.realpath(venv.root / manifest.project))
+    return next(filter(is_project_folder, (venv.root, venv.root.parent)), None)

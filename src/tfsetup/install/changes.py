@@ -1,6 +1,8 @@
 """Notices what differs between a venv and a decision, without the network."""
 
+import os
 from collections.abc import Iterator
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -11,16 +13,16 @@ from tfsetup.accelerators.known import accelerator_of
 from tfsetup.environment.displacement import moved_from
 from tfsetup.environment.hooks import hooks_are_current
 from tfsetup.environment.state import VenvState
+from tfsetup.environment.venv import Venv
 from tfsetup.install.decide import Decision
+from tfsetup.install.difference import fault_of
 from tfsetup.install.failures import describe_hardware, with_failures
-from tfsetup.install.sync import Difference, find_package
 from tfsetup.model.base import map_strings
-from tfsetup.model.manifest import Manifest
+from tfsetup.model.manifest import FORMAT, Manifest
 from tfsetup.model.plan import Plan, outside_limits
 from tfsetup.model.redact import without_credentials
-from tfsetup.model.requirement import name_of
+from tfsetup.model.requirement import name_of, rival_builds
 from tfsetup.packages.installed import Package, versions_of
-from tfsetup.packages.lock import Lock
 from tfsetup.request.merge import storable
 
 
@@ -44,7 +46,7 @@ def next_manifest(decision: Decision, installed: dict[str, str], stack: dict[str
     plan = as_installed(decision.plan, installed | stack)
     problems = sharing_problems(plan, stack, versions_of(decision.state.packages) | installed)
     return Manifest(
-        format=2 if stack else 1,
+        format=FORMAT,
         tfsetup=__version__,
         request=storable(decision.request),
         machine=decision.machine,
@@ -62,7 +64,15 @@ def next_manifest(decision: Decision, installed: dict[str, str], stack: dict[str
         kernel=old.kernel if old else None,
         stack=stack,
         failures=with_failures(old.failures if old else {}, decision.machine, job.given_up),
+        fingerprints=old.fingerprints if old else {},
+        project=project_record(job.project.file.parent, job.venv) if job.project else old.project if old else None,
     )
+
+
+def project_record(folder: Path, venv: Venv) -> str:
+    """Relative where the venv lies in the project, so that it stays true when both move."""
+    folder = Path(os.path.realpath(folder))
+    return os.path.relpath(folder, venv.root) if venv.root.is_relative_to(folder) else str(folder)
 
 
 def was_resolved_for(decision: Decision) -> bool:
@@ -72,6 +82,10 @@ def was_resolved_for(decision: Decision) -> bool:
         return False
     recorded = old.installed | old.stack
     same_lines = (old.request.requirements, old.request.constraints) == (request.requirements, request.constraints)
+    same_lines = same_lines and old.request.sources.rules == request.sources.rules
+    # The full build can stand in for the small one, but not the other way round.
+    if "tensorflow" in plan.packages and "tensorflow-cpu" in old.installed:
+        return False
     same_pins = _pins(as_installed(plan, {} if decision.source.chooses_packages else recorded)) == _pins(old.plan)
     return same_lines and same_pins and old.plan.python == plan.python and not outside_limits(recorded, plan.limits)
 
@@ -85,8 +99,13 @@ def packages_are_current(decision: Decision) -> bool:
     manifest, source = decision.state.manifest, decision.source
     if not source.manages_packages:
         wanted = stack_of(decision.plan) if source.has_private_stack(decision.plan) else {}
-        return wanted == (manifest.stack if manifest else {}) and _are_whole(wanted, decision.state.stack)
-    if manifest is None or decision.wanted_python or not decision.job.venv.lock_file.exists():
+        return wanted == (manifest.stack if manifest else {}) and _are_whole(wanted, decision.state.stack, manifest)
+    if (
+        manifest is None
+        or decision.wanted_python
+        or decision.state.displaced
+        or not decision.job.venv.lock_file.exists()
+    ):
         return False
     is_met = was_resolved_for(decision) and source.may_be_met_by(manifest, decision.plan)
     return is_met and _are_all_there(manifest, decision.state)
@@ -95,13 +114,17 @@ def packages_are_current(decision: Decision) -> bool:
 def _are_all_there(manifest: Manifest, state: VenvState) -> bool:
     if any(build.name not in manifest.installed for build in state.builds):
         return False
-    return _are_whole(manifest.installed, state.packages) and _are_whole(manifest.stack, state.stack)
+    if not rival_builds(manifest.plan.packages).keys().isdisjoint(state.packages):
+        return False
+    return _are_whole(manifest.installed, state.packages, manifest) and _are_whole(
+        manifest.stack, state.stack, manifest
+    )
 
 
-def _are_whole(versions: dict[str, str], packages: dict[str, Package]) -> bool:
+def _are_whole(versions: dict[str, str], packages: dict[str, Package], manifest: Manifest | None) -> bool:
     for name, version in versions.items():
         package = packages.get(name)
-        if package is None or package.version != version or package.missing_vital_files():
+        if package is None or package.version != version or fault_of(package, packages, manifest):
             return False
     return True
 
@@ -138,24 +161,10 @@ def lesser_changes(decision: Decision, new: Manifest) -> list[str]:
     old = decision.state.manifest
     if old is None:
         return []
+    if old.format < FORMAT:
+        return ["the venv gets its own copies of the files that it shared with uv's cache"]
     if not hooks_are_current(decision.job.venv, new):
         return ["the hooks are written again"]
     if old.hooks_only != new.hooks_only or old.plan.gpus_present != new.plan.gpus_present:
         return ["the kind of install changes"]
     return ["the packages have changed"] if new.hooks_only and old.plan.packages != new.plan.packages else []
-
-
-def describe_difference(change: Difference, packages: dict[str, Package]) -> list[str]:
-    lines = [f"remove {name} {packages[name].version}" for name in change.going]
-    for entry in change.coming:
-        source = entry.version or without_credentials(entry.url or "")
-        if present := find_package(entry, packages):
-            lines.append(f"{present.name} {present.version} -> {source}")
-        else:
-            lines.append(f"add {entry.name or 'editable'} {source}")
-    return lines
-
-
-def describe_damage(lock: Lock, change: Difference, packages: dict[str, Package]) -> list[str]:
-    staying = (find_package(entry, packages) for entry in lock.entries if entry not in change.coming)
-    return [f"reinstall {each.name}, which lacks files" for each in staying if each and each.missing_files()]

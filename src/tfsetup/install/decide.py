@@ -11,6 +11,7 @@ from packaging.version import Version
 from tfsetup.accelerators.known import accelerator_of
 from tfsetup.detect.machine import detect_machine
 from tfsetup.environment.displacement import lost_python
+from tfsetup.environment.previous import read_previous
 from tfsetup.environment.state import VenvState, read_state
 from tfsetup.install import interpreter
 from tfsetup.install.failures import failures_on, to_avoid
@@ -43,6 +44,11 @@ class Decision:
     missing_python: MissingPython | None = None
     lock: Lock | None = None  # where the search has resolved the plan already
 
+    @property
+    def has_new_python(self) -> bool:
+        """Another minor release, for which every package has to be installed again."""
+        return self.plan.python != self.state.python
+
 
 def decide(job: Job, missing_python: MissingPython | None = None) -> Decision:
     """For an install on this machine."""
@@ -63,6 +69,8 @@ def decide_for_any_machine(job: Job, state: VenvState, missing_python: MissingPy
 def plan_without_network(decision: Decision) -> Plan:
     """Its plan, with a note where resolving the user's requirements may lead to another."""
     plan, job, state = decision.plan, decision.job, decision.state
+    if (job.upgrade or job.request.tensorflow == "") and decision.source.chooses_packages:
+        plan = replace(plan, reasons=(*plan.reasons, "`install` asks the index for a newer patch, and takes that."))
     is_open = job.upgrade or state.python is None or state.installed_release is None
     if not (plan.requirements and is_open and decision.source.chooses_packages):
         return plan
@@ -106,6 +114,7 @@ def _plan(
             missing_python=missing_python or ("download" if can_download else "refuse"),
             failed=failed,
             unresolved=job.unresolved,
+            newer_patches=job.newer_patches,
         )
 
     request, plan = source.plan(merged.request, machine, plan_for)
@@ -114,6 +123,10 @@ def _plan(
 
 
 def _source_for(job: Job, merged: MergedRequest, state: VenvState) -> PackageSource:
+    if job.is_rollback and job.lock:
+        from tfsetup.install.rollback_source import FromPrevious
+
+        return FromPrevious(job, state, job.lock, read_previous(job.venv))
     if job.project is None or job.project.lock is None or merged.hooks_only:
         return choose_source(job, merged, state)
     from tfsetup.install.project_source import FromProjectLock

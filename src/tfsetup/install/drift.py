@@ -7,13 +7,16 @@ from tfsetup.detect.machine import detect_machine
 from tfsetup.environment.displacement import lost_python, moved_from
 from tfsetup.environment.hooks import STARTUP_MODULE
 from tfsetup.environment.stack import library_folder
-from tfsetup.environment.state import VenvState
+from tfsetup.environment.state import VenvState, recorded_entries
 from tfsetup.environment.transaction import Transaction
 from tfsetup.environment.venv import Venv
+from tfsetup.install.difference import fault_of
 from tfsetup.install.failures import describe_hardware
 from tfsetup.model.manifest import Manifest
 from tfsetup.model.plan import outside_limits
+from tfsetup.model.requirement import local_path, rival_builds
 from tfsetup.packages.installed import Package, versions_of
+from tfsetup.packages.located import changed_sources
 
 
 def find_drift(venv: Venv, state: VenvState, manifest: Manifest) -> list[str]:
@@ -23,8 +26,9 @@ def find_drift(venv: Venv, state: VenvState, manifest: Manifest) -> list[str]:
     }
     return [
         *_venv_drift(venv, manifest),
-        *_package_drift(recorded, state.packages),
-        *_package_drift(manifest.stack, state.stack),
+        *_package_drift(recorded, state.packages, manifest),
+        *_package_drift(manifest.stack, state.stack, manifest),
+        *_source_drift(venv, state, manifest),
         *_harmful_additions(state, manifest, recorded),
         *_hardware_drift(manifest),
     ]
@@ -35,6 +39,8 @@ def _venv_drift(venv: Venv, manifest: Manifest) -> Iterator[str]:
         yield f"The Python that the venv was made from is gone: {python}."
     if old := moved_from(venv):
         yield f"The venv was moved, and its scripts still name {old}."
+    if manifest.needs_reinstall:
+        yield "A change was cut short, and the packages may be a mix of two versions."
     if Transaction(venv).has_leftovers:
         yield "An install is running, or was cut short."
     # Only their presence counts. Those of an earlier tfsetup differ from today's, and still work.
@@ -44,15 +50,23 @@ def _venv_drift(venv: Venv, manifest: Manifest) -> Iterator[str]:
         yield "The folder that CUDA_HOME names is incomplete."
 
 
-def _package_drift(recorded: Mapping[str, str], packages: Mapping[str, Package]) -> Iterator[str]:
+def _package_drift(recorded: Mapping[str, str], packages: Mapping[str, Package], manifest: Manifest) -> Iterator[str]:
     for name, version in recorded.items():
         package = packages.get(name)
         if package is None:
             yield f"{name} {version} was removed."
         elif package.version != version:
             yield f"{name} is {package.version}, and was {version}."
-        elif package.missing_vital_files():
-            yield f"{package} lacks files."
+        elif not manifest.needs_reinstall and (fault := fault_of(package, packages, manifest)):
+            yield f"{package} {fault}."
+
+
+def _source_drift(venv: Venv, state: VenvState, manifest: Manifest) -> Iterator[str]:
+    for name, url in state.displaced.items():
+        yield f"{name} comes from {local_path(state.packages[name].url)}, and not from {local_path(url)}."
+    if not manifest.hooks_only:
+        for name in changed_sources(manifest.request.requirements, state.packages, recorded_entries(venv)):
+            yield f"{local_path(state.packages[name].url)} has changed since {name} was installed from it."
 
 
 def _harmful_additions(state: VenvState, manifest: Manifest, recorded: Mapping[str, str]) -> Iterator[str]:
@@ -60,6 +74,9 @@ def _harmful_additions(state: VenvState, manifest: Manifest, recorded: Mapping[s
     for build in () if manifest.hooks_only else state.builds:
         if build.name in added:
             yield f"{build} was added, and writes the same files as the installed TensorFlow."
+    for name, folder in rival_builds(manifest.plan.packages).items():
+        if name in state.packages:
+            yield f"{state.packages[name]} was added, and writes over the folder {folder}."
     for name, limit in outside_limits(versions_of(added), manifest.plan.limits).items():
         yield f"{added[name]} was added, and does not suit this TensorFlow: {limit.reason.rstrip('.')}."
 

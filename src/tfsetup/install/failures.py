@@ -4,7 +4,7 @@ from collections import Counter
 
 from tfsetup.model.machine import Machine
 from tfsetup.model.manifest import Manifest
-from tfsetup.model.plan import Attempt
+from tfsetup.model.plan import NO_STACK, Attempt
 from tfsetup.recipes.schema import Recipes
 
 _STACKS_PER_RELEASE = 2
@@ -22,6 +22,8 @@ def failures_on(machine: Machine, manifest: Manifest | None) -> tuple[Attempt, .
 
 
 def with_failures(known: Failures, machine: Machine, attempts: tuple[Attempt, ...]) -> Failures:
+    # A crash on the CPU depends on the packages, and not on the hardware.
+    attempts = tuple(attempt for attempt in attempts if attempt.stack != NO_STACK)
     if not attempts:
         return known
     hardware = describe_hardware(machine)

@@ -1,19 +1,17 @@
 """Finds or fetches the planned Python, and gives the stage that Python."""
 
-import contextlib
 import functools
 import os
 import re
-from collections.abc import Iterable
 from pathlib import Path
 
 from tfsetup.detect.host import host_platform
 from tfsetup.detect.pythons import find_pythons
 from tfsetup.environment.activation import fix_quoting
+from tfsetup.environment.records import remove_packages
 from tfsetup.environment.venv import CondaEnvironment, Venv
 from tfsetup.model.errors import BadInput, NothingFits
 from tfsetup.packages.indexes import is_on
-from tfsetup.packages.installed import Package
 from tfsetup.packages.uv import Uv
 from tfsetup.system import owners, process, trees
 from tfsetup.system.files import write_by_rename
@@ -82,12 +80,13 @@ def create_venv(stage: Venv, python: Path, uv: Uv) -> None:
 
 
 def change_python(stage: Venv, python: Path, uv: Uv) -> None:
-    """Empty a stage of its packages and give it another Python. Files that no package owns stay."""
+    """Give a stage another Python. For another minor release its packages go. Files that no package owns stay."""
     old_site, old_config = stage.site_packages, stage.config
-    remove_packages(stage, [each for each in stage.packages().values() if each.info.suffix != ".egg-info"])
-    for folder, _, _ in os.walk(old_site, topdown=False):
-        if os.path.basename(folder) == "__pycache__" or not os.listdir(folder):
-            trees.remove(Path(folder))
+    if not is_version(version_at(str(python)), stage.python_version):
+        remove_packages(stage, stage.all_packages())
+        for folder, _, _ in os.walk(old_site, topdown=False):
+            if os.path.basename(folder) == "__pycache__" or not os.listdir(folder):
+                trees.remove(Path(folder))
     scripts = _remove_interpreter(stage)
     options = ["--system-site-packages"] if old_config.get("include-system-site-packages") == "true" else []
     uv.run("venv", "--no-project", "--allow-existing", "--python", python, *options, stage.root)
@@ -135,23 +134,6 @@ def check_can_change_python(venv: Venv, python: Path) -> None:
             "Uninstall them with the venv's pip, and run this again with --with SOURCE for each.\n"
             "Or make a new venv with --venv DIR.",
         )
-
-
-def remove_packages(stage: Venv, packages: Iterable[Package]) -> None:
-    """By their RECORDs, which needs no Python that runs."""
-    site, folders = stage.site_packages, set()
-    for package in packages:
-        for recorded in package.files:
-            file = os.path.normpath(os.path.join(site, recorded))
-            if file.startswith(f"{stage.root}{os.sep}"):
-                folders.add(os.path.dirname(file))
-                with contextlib.suppress(FileNotFoundError, IsADirectoryError):
-                    os.unlink(file)
-        trees.remove(package.info)
-    inner = {each for folder in map(Path, folders) for each in (folder, *folder.parents) if stage.root in each.parents}
-    for folder in sorted(inner - {site, *site.parents}, reverse=True):
-        if folder.is_dir() and set(os.listdir(folder)) <= {"__pycache__"}:
-            trees.remove(folder)
 
 
 def _remove_interpreter(stage: Venv) -> dict[Path, bytes]:

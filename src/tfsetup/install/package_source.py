@@ -1,4 +1,4 @@
-"""The four ways in which an install gets its packages. One is chosen at the start, and asked from then on."""
+"""The ways in which an install gets its packages. One is chosen at the start, and asked from then on."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from tfsetup.accelerators.cuda.wheels import stack_of, without_stack
 from tfsetup.accelerators.known import ACCELERATORS, accelerator_of
 from tfsetup.environment.backend import intended_accelerator
-from tfsetup.environment.state import VenvState
+from tfsetup.environment.state import VenvState, recorded_entries
 from tfsetup.install.guards import check_no_other_build
 from tfsetup.install.interpreter import version_named
 from tfsetup.model.base import minor_of
@@ -20,10 +20,13 @@ from tfsetup.model.machine import Machine
 from tfsetup.model.manifest import Manifest
 from tfsetup.model.plan import Plan, outside_limits
 from tfsetup.model.request import NIGHTLY, Request
-from tfsetup.packages.installed import versions_of
-from tfsetup.packages.located import changed_folders, with_installed_commits
-from tfsetup.packages.lock import Lock, metadata_of
+from tfsetup.model.requirement import KERAS_BUILDS, TENSORFLOW_BUILDS, in_short, local_path, url_of
+from tfsetup.packages.damage import damaged_files
+from tfsetup.packages.installed import Package, versions_of
+from tfsetup.packages.located import changed_sources, with_installed_commits
+from tfsetup.packages.lock import Lock, metadata_of, not_among
 from tfsetup.packages.ownership import Survey
+from tfsetup.packages.provenance import refuse_unknown_sources
 from tfsetup.packages.resolve import refuse_broken_demands, resolve
 from tfsetup.packages.resolve_stack import resolve_stack
 from tfsetup.packages.uv import Uv
@@ -116,9 +119,27 @@ class PackageSource:
         old, given = manifest.request, self.job.request
         sources = given.sources.without_credentials()
         has_new_hashes = not sources.hashes.items() <= old.sources.hashes.items()
-        has_new_indexes = sources.changes_indexes and sources.locations != old.sources.locations
+        has_new_indexes = not set(sources.locations) <= set(old.sources.locations)
         is_stricter = given.only_wheels and not old.only_wheels
-        return not (has_new_hashes or has_new_indexes or is_stricter or changed_folders(plan, self.state.packages))
+        has_local_lines = any(local_path(url_of(line)) for line in plan.requirements)
+        recorded = recorded_entries(self.job.venv) if has_local_lines else ()
+        has_new_code = changed_sources(plan.requirements, self.state.packages, recorded)
+        return not (has_new_hashes or has_new_indexes or is_stricter or has_new_code)
+
+    @property
+    def restored(self) -> dict[str, Package]:
+        """The packages whose own earlier files are put back."""
+        return {}
+
+    def as_recorded(self, manifest: Manifest) -> Manifest:
+        """The manifest for a stage that has its packages."""
+        return manifest
+
+    def check_sources_of(self, packages: Sequence[Package], inputs: LockInputs) -> None:
+        """For the user's packages that are about to be taken from an index by name."""
+        if packages:
+            uv = inputs.uv.with_sources(inputs.request.sources, inputs.plan)
+            refuse_unknown_sources(packages, self.job.venv.python_version, uv)
 
     def make_lock(self, inputs: LockInputs) -> Lock:
         plan = inputs.plan
@@ -129,7 +150,11 @@ class PackageSource:
         is_private = self.has_private_stack(plan)
         # The user's packages are resolved without a private stack, so that it never holds them back.
         site_plan = without_stack(plan) if is_private else plan
+        by_hand = inputs.survey.by_hand
+        self.check_sources_of(by_hand if inputs.new_python else (), inputs)
         lock = resolve(site_plan, inputs.request, *where, inputs.survey, strict=inputs.strict)
+        moving = [each for each in by_hand if lock.versions.get(each.name, each.version) != each.version]
+        self.check_sources_of(moving, inputs)
         stack = resolve_stack(plan, inputs.survey.staying | lock.versions, *where) if is_private else ()
         return dataclasses.replace(lock, metadata=metadata_of(inputs.plan, inputs.request), stack=stack)
 
@@ -169,6 +194,7 @@ class AsInstalled(PackageSource):
         if release is None:
             message = f"--hooks-only needs a venv with TensorFlow, and {self.job.venv.root} is none"
             raise BadInput("no-tensorflow", message, "Add `tensorflow` to the project's dependencies, and sync it.")
+        self._refuse_damage()
         plan = self._plan_for_same_device(replace(request, tensorflow=None), machine, plan_for)
         plan = with_add_ons(self._with_recorded_pins(plan, request), versions)
         stack = stack_of(plan) if self.has_private_stack(plan) else {}
@@ -178,6 +204,16 @@ class AsInstalled(PackageSource):
         pins = {name: versions[name] for name in plan.packages if name in versions} | stack
         download_bytes = plan.cuda.download_bytes if plan.cuda and stack else 0
         return request, replace(plan, tensorflow=release, packages=pins, download_bytes=download_bytes)
+
+    def _refuse_damage(self) -> None:
+        packages = self.state.packages
+        for name in sorted(packages.keys() & (TENSORFLOW_BUILDS | KERAS_BUILDS)):
+            if files := damaged_files(packages[name], packages.values()):
+                raise NothingFits(
+                    "package-files-missing",
+                    f"{packages[name]} has lost all or part of {in_short(files, 1)}",
+                    f"Have the project's tool install it again, as with:  uv sync --reinstall-package {name}",
+                )
 
     def has_private_stack(self, plan: Plan) -> bool:
         """A project may list the stack's wheels itself. They are used if they serve, until they have failed."""
@@ -250,6 +286,9 @@ class FromLock(PackageSource):
         )
 
     def may_be_met_by(self, manifest: Manifest, plan: Plan) -> bool:
+        site = [entry for entry in self.lock.entries if entry.name not in manifest.stack]
+        if not_among(site, recorded_entries(self.job.venv)):
+            return False
         if self.lock.stack:
             return (
                 self.lock.versions.items() <= manifest.installed.items() and self.lock.stack_versions == manifest.stack
@@ -264,6 +303,7 @@ class FromLock(PackageSource):
             raise NothingFits("requirements-clash", message, "Remove or change them first, or use another --venv.")
         if not (inputs.new_python and survey.carried):
             return lock
+        self.check_sources_of([each for each in survey.by_hand if each.name not in lock.versions], inputs)
         # The user's other packages need wheels for the new Python too, and these are not in the lock.
         plan = replace(
             without_stack(inputs.plan), requirements=tuple(f"{name}=={pin}" for name, pin in lock.versions.items())

@@ -8,13 +8,16 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tfsetup.install.changes import describe_damage, describe_difference
+from tfsetup.environment.state import recorded_entries
 from tfsetup.install.decide import Decision
+from tfsetup.install.difference import Difference, difference, find_package
 from tfsetup.install.interpreter import find_installed
 from tfsetup.install.package_source import LockInputs
 from tfsetup.install.private_stack import stack_changes
-from tfsetup.install.sync import difference, find_package
+from tfsetup.model.errors import NothingFits
+from tfsetup.model.fixes import Run
 from tfsetup.model.progress import Progress
+from tfsetup.model.requirement import rival_builds
 from tfsetup.packages.clash import Clash
 from tfsetup.packages.indexes import folder_only, is_on, load_index_settings
 from tfsetup.packages.installed import Package, versions_of
@@ -29,6 +32,7 @@ from tfsetup.plan.add_ons import with_add_ons
 class PackageWork:
     lock: Lock
     survey: Survey
+    difference: Difference
     changes: list[str]
 
 
@@ -58,20 +62,31 @@ def python_options(decision: Decision, python: Path | None) -> list[str]:
 
 def work_out_packages(decision: Decision, python: Path | None, uv: Uv, scratch: Path) -> PackageWork:
     """`python` is None only in a preview, for a Python that is yet to be downloaded."""
-    packages = decision.state.packages
+    state, restored = decision.state, decision.source.restored
     inputs = lock_inputs(decision, uv, scratch, python_options(decision, python))
     try:
         lock = decision.lock or decision.source.make_lock(inputs)
     except Clash as clash:
         raise clash.with_proof() from None
-    change = difference(lock, packages, inputs.survey)
-    changes = describe_difference(change, packages) + describe_damage(lock, change, packages)
-    return PackageWork(lock, inputs.survey, changes + stack_changes(lock.stack, decision.state))
+    if decision.source.manages_packages:
+        _refuse_rivals(decision, lock, inputs.survey)
+    with_restored = dataclasses.replace(state, packages=state.packages | restored)
+    recorded = recorded_entries(decision.job.venv)
+    change = difference(lock, with_restored, recorded, inputs.survey, new_python=inputs.new_python)
+    changes = [*change.describe(state.packages), *(f"restore {package}" for package in restored.values())]
+    return PackageWork(lock, inputs.survey, change, changes + stack_changes(lock.stack, state))
+
+
+def _refuse_rivals(decision: Decision, lock: Lock, survey: Survey) -> None:
+    for name, folder in rival_builds(decision.plan.packages).items():
+        if name in survey.staying or name in lock.versions:
+            remove = Run("Remove it first", ("-m", "pip", "uninstall", name), (str(decision.job.venv.python),))
+            message = f"{name} would write over the folder {folder} that TensorFlow {decision.plan.tensorflow} brings"
+            raise NothingFits("requirements-clash", message, remove if name in survey.staying else "Leave it out.")
 
 
 def lock_inputs(decision: Decision, uv: Uv, scratch: Path, target: Sequence[str]) -> LockInputs:
-    new_python = decision.wanted_python is not None
-    return LockInputs(decision.plan, decision.request, _survey(decision), new_python, uv, scratch, target)
+    return LockInputs(decision.plan, decision.request, _survey(decision), decision.has_new_python, uv, scratch, target)
 
 
 def with_lock(decision: Decision, lock: Lock) -> Decision:
@@ -84,13 +99,15 @@ def _survey(decision: Decision) -> Survey:
     if not decision.source.manages_packages:
         return Survey(staying=versions_of(decision.state.packages))
     return Ownership(
-        decision.state.packages,
+        decision.state.packages | decision.source.restored,
         decision.state.manifest,
         decision.plan,
         keep_versions=decision.source.keeps_installed,
         upgrade=decision.job.upgrade,
-        new_python=decision.wanted_python is not None,
+        new_python=decision.has_new_python,
         private_stack=decision.source.has_private_stack(decision.plan),
+        displaced=decision.state.displaced,
+        restored=frozenset(decision.source.restored),
     ).survey()
 
 

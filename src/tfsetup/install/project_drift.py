@@ -4,17 +4,19 @@ from collections.abc import Iterator
 
 from msgspec.structs import asdict
 
+from tfsetup.environment.state import recorded_entries
 from tfsetup.environment.venv import Venv
 from tfsetup.model.base import minor_of
 from tfsetup.model.manifest import Manifest
 from tfsetup.model.requirement import allows_python, in_short
+from tfsetup.packages.lock import not_among
 from tfsetup.packages.variants import Variant
 from tfsetup.request.job import Job, Project
 from tfsetup.request.locked import changes_since_lock, under_lock
 from tfsetup.request.merge import merge_request, storable
 
 _KEYS = {"tensorflow": "tf", "assume_gpus": "assume-gpu"}
-_NOT_COMPARED = ("project_keys", "project_lines", "settings", "sources")
+_NOT_COMPARED = ("project_keys", "project_lines", "settings", "sources", "listed")
 
 
 def is_lock_stale(project: Project) -> bool:
@@ -35,9 +37,7 @@ def project_drift(project: Project, venv: Venv, manifest: Manifest) -> Iterator[
         yield f"{project.lock_file.name} has no packages for this venv's Python and device."
         return
     entries = project.lock.entries_for(variant)
-    names = [
-        each.name for each in entries if each.name and each.version not in (None, manifest.installed.get(each.name))
-    ]
+    names = [entry.name or str(entry.url) for entry in not_among(entries, recorded_entries(venv))]
     if manifest.stack and all(stack.versions != manifest.stack for stack in project.lock.stacks):
         names.append("the CUDA stack")
     if names:
@@ -50,6 +50,8 @@ def _changed_keys(project: Project, venv: Venv, manifest: Manifest) -> list[str]
     keys = [name for name in new if name not in _NOT_COMPARED and (new[name] or None) != (old[name] or None)]
     if "tensorboard" in keys and new["tensorboard"] is None:  # a venv keeps it unless the project says no
         keys.remove("tensorboard")
+    if storable(merged).sources.rules != manifest.request.sources.rules:
+        keys.append("sources")
     python = manifest.plan.python
     if minor_of(merged.python or python) != python or not (
         merged.python or allows_python(merged.python_range or "", python)

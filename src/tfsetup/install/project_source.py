@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from tfsetup.accelerators.cuda.wheels import stack_of, without_stack
 from tfsetup.accelerators.known import accelerator_of
+from tfsetup.environment.state import recorded_entries
 from tfsetup.install.interpreter import version_named
 from tfsetup.install.package_source import FromLock, LockInputs, PackageSource, PlanFor
 from tfsetup.model.base import minor_of, numbers, span
@@ -16,12 +17,11 @@ from tfsetup.model.fixes import Again
 from tfsetup.model.machine import Machine, gpu_name
 from tfsetup.model.manifest import Manifest
 from tfsetup.model.plan import Plan, outside_limits
-from tfsetup.model.redact import without_credentials
 from tfsetup.model.request import Request
 from tfsetup.model.requirement import applies, name_of, other_requirements, parse_named, satisfies
-from tfsetup.packages.located import changed_folders
-from tfsetup.packages.lock import Lock, LockEntry, metadata_of, pinned_versions
-from tfsetup.packages.project_lock import RENEW, LockedStack, ProjectLock, with_login_of
+from tfsetup.packages.located import changed_sources, with_credentials_from
+from tfsetup.packages.lock import Lock, LockEntry, metadata_of, not_among, pinned_versions
+from tfsetup.packages.project_lock import RENEW, LockedStack, ProjectLock
 from tfsetup.packages.resolve import resolve
 from tfsetup.packages.variants import Variant
 from tfsetup.plan.add_ons import with_add_ons
@@ -184,7 +184,9 @@ class FromProjectLock(PackageSource):
     def _lock_for(self, plan: Plan, request: Request) -> Lock:
         entries = self.project_lock.entries_for(Variant(plan.platform, plan.python, plan.backend))
         stack = next((each.entries for each in self._stacks_of(plan) if each.versions == stack_of(plan)), ())
-        return Lock(metadata_of(plan, request), tuple(_with_login(each, plan.requirements) for each in entries), stack)
+        return Lock(
+            metadata_of(plan, request), tuple(_with_credentials(each, plan.requirements) for each in entries), stack
+        )
 
     def may_be_met_by(self, manifest: Manifest, plan: Plan) -> bool:
         lock = self._lock_for(plan, manifest.request)
@@ -192,11 +194,10 @@ class FromProjectLock(PackageSource):
             return False
         if len(manifest.installed) > len(lock.entries) and not self._own_lines(plan.requirements):
             return False
-        if changed_folders(plan, self.state.packages):
-            return False
-        # A version does not tell one commit from another.
-        located = [without_credentials(entry.requirement) for entry in lock.entries if entry.url]
-        return not located or set(located) <= _lines_of(self.job.venv.lock_file.read_text("utf-8", "replace"))
+        recorded = recorded_entries(self.job.venv)
+        return not (
+            not_among(lock.entries, recorded) or changed_sources(plan.requirements, self.state.packages, recorded)
+        )
 
     def make_lock(self, inputs: LockInputs) -> Lock:
         lock = self._lock_for(inputs.plan, inputs.request)
@@ -214,13 +215,8 @@ class FromProjectLock(PackageSource):
         return FromLock(self.job, self.state, lock).make_lock(inputs)
 
 
-def _lines_of(text: str) -> set[str]:
-    return {line.removesuffix(" \\") for line in text.splitlines()}
-
-
-def _with_login(entry: LockEntry, requirements: tuple[str, ...]) -> LockEntry:
-    line = next((line for line in requirements if name_of(line) == entry.name), None) if entry.url else None
-    if line is None or entry.url is None:
+def _with_credentials(entry: LockEntry, lines: tuple[str, ...]) -> LockEntry:
+    if entry.url is None:
         return entry
-    url = with_login_of(line, entry.url)
+    url = with_credentials_from(lines, entry.url)
     return dataclasses.replace(entry, requirement=entry.requirement.replace(entry.url, url), url=url)

@@ -1,24 +1,57 @@
-"""Going back to the packages from before the last change. It is an install from the lock that the change kept."""
+"""Going back to the packages from before the last change."""
 
 import dataclasses
+import os
+import tempfile
+from pathlib import Path
 
-from tfsetup.environment.venv import require_venv
-from tfsetup.model.errors import BadInput
+from tfsetup.environment.displacement import moved_from, repair_paths
+from tfsetup.environment.hooks import remove_hooks
+from tfsetup.environment.jupyter import remove_kernel
+from tfsetup.environment.previous import (
+    Previous,
+    kept_packages,
+    packages_to_keep,
+    read_previous,
+    record_previous,
+    restore_packages,
+)
+from tfsetup.environment.records import remove_packages
+from tfsetup.environment.relocate import relocate
+from tfsetup.environment.state import VenvState, read_state
+from tfsetup.environment.transaction import Transaction
+from tfsetup.environment.venv import Venv, require_venv
+from tfsetup.install import interpreter
+from tfsetup.install.sync import restore_shared_files
+from tfsetup.model.errors import BadInput, NothingFits
 from tfsetup.model.fixes import Run
+from tfsetup.model.progress import Progress
+from tfsetup.model.request import Request
+from tfsetup.model.requirement import in_short
+from tfsetup.packages.indexes import IndexSettings
+from tfsetup.packages.installed import Package
 from tfsetup.packages.lock import read_lock
+from tfsetup.packages.ownership import is_tfsetups, needed_by
+from tfsetup.packages.uv import Uv
 from tfsetup.request.job import Job
 
 
-def rollback_job(job: Job) -> Job:
-    venv = job.venv
+def find_previous(venv: Venv, progress: Progress) -> Previous | None:
+    """Raises if there is nothing to go back to. None where an older tfsetup kept only a lock."""
     require_venv(venv)
-    if venv.require_manifest().hooks_only:
+    transaction = Transaction(venv)
+    if transaction.has_leftovers:  # a change that was cut short is the last one
+        with transaction.locked(progress):
+            transaction.recover()
+    previous = read_previous(venv)
+    manifest = venv.read_manifest() if previous and previous.manifest else venv.require_manifest()
+    if manifest and manifest.hooks_only:
         raise BadInput(
             "nothing-to-roll-back",
             f"another tool manages the packages of {venv.root}",
             "Restore that tool's earlier lock, and sync.",
         )
-    if not venv.previous_lock_file.exists():
+    if previous is None and not venv.previous_lock_file.exists():
         raise BadInput(
             "nothing-to-roll-back",
             f"there is no earlier state of {venv.root} to go back to\n"
@@ -28,4 +61,92 @@ def rollback_job(job: Job) -> Job:
                 Run("To remove what tfsetup added", ("uninstall", "--venv", str(venv.root))),
             ],
         )
-    return dataclasses.replace(job, lock=read_lock(venv.previous_lock_file))
+    return previous
+
+
+def rollback_job(job: Job, previous: Previous | None) -> Job:
+    """An install from the lock that the last change kept."""
+    venv = job.venv
+    python = _earlier_python(previous) if previous and previous.python != venv.python_version else None
+    job = dataclasses.replace(job, lock=read_lock(venv.previous_lock_file), is_rollback=True)
+    if previous is None or previous.manifest is None or venv.read_manifest():
+        return dataclasses.replace(job, request=Request(python=python))
+    then = previous.manifest  # the last rollback took the manifest away
+    request = Request(
+        python=python,
+        assume_gpus=then.request.assume_gpus,
+        assume_driver=then.request.assume_driver,
+        allow_unsupported=then.request.allow_unsupported,
+        settings=then.request.settings,
+    )
+    return dataclasses.replace(
+        job,
+        request=request,
+        machines=then.described_machines,
+        recipe_folders=tuple(map(Path, then.recipe_folders)),
+        index_url=job.index_url or then.index_url,
+    )
+
+
+def _earlier_python(previous: Previous) -> str:
+    is_there = os.path.isfile(previous.interpreter)
+    if is_there and interpreter.is_version(interpreter.version_at(previous.interpreter), previous.python):
+        return previous.interpreter
+    return previous.python
+
+
+def give_back(venv: Venv, previous: Previous, progress: Progress, *, dry_run: bool) -> list[str]:
+    """Undoes the first install into the user's own venv, and returns the changes. It needs no index."""
+    if dry_run:
+        return _changes(venv, read_state(venv), previous)
+    transaction = Transaction(venv)
+    with transaction.turn(progress):
+        state, stage = read_state(venv), transaction.stage
+        changes = _changes(venv, state, previous)
+        transaction.clone()
+        if old_root := moved_from(venv):
+            repair_paths(stage, old_root, venv.root)
+        remove_hooks(stage)
+        going = {package.name for package in _going(venv, state, previous)}
+        remove_packages(stage, [package for package in stage.all_packages() if package.name in going])
+        if previous.python != state.python:
+            _go_back_to_python(stage, previous, state.packages.keys() - going)
+        restore_packages(venv, stage, previous)
+        restore_shared_files(transaction, stage.packages().values())
+        relocate(stage, transaction.stage_infix)
+        record_previous(venv, state, stage, packages_to_keep(state, stage))
+        stage.manifest_file.unlink()
+        transaction.commit()
+    if state.manifest and state.manifest.kernel and "ipykernel" not in venv.packages():
+        remove_kernel(Path(state.manifest.kernel), venv)
+    return changes
+
+
+def _going(venv: Venv, state: VenvState, previous: Previous) -> list[Package]:
+    """What tfsetup added, but for what the packages need that the user has installed since."""
+    manifest = venv.require_manifest()
+    new = [package for name, package in state.packages.items() if name not in previous.packages]
+    ours = [package for package in new if package.name in manifest.added and is_tfsetups(package, manifest)]
+    builds = {build.name for build in state.builds}
+    others = {name: package for name, package in state.packages.items() if name not in builds}
+    needed = needed_by([package for package in new if package not in ours], others, manifest.plan)
+    return [package for package in ours if package.name not in needed]
+
+
+def _changes(venv: Venv, state: VenvState, previous: Previous) -> list[str]:
+    changes = [f"Python {state.python} -> {previous.python}"] if previous.python != state.python else []
+    changes += [f"remove {package}" for package in _going(venv, state, previous)]
+    changes += [f"restore {package}" for package in kept_packages(venv, previous).values()]
+    return [*changes, "the hooks and the manifest are removed"]
+
+
+def _go_back_to_python(stage: Venv, previous: Previous, staying: set[str]) -> None:
+    if later := sorted(staying - {*previous.packages}):
+        message = f"going back to Python {previous.python} would lose what you have installed since: {in_short(later)}"
+        raise NothingFits("cannot-roll-back", message, "Uninstall those packages first.")
+    wanted = _earlier_python(previous)
+    python = Path(wanted) if os.path.isabs(wanted) else interpreter.find_installed(wanted)
+    if python is None:
+        raise NothingFits("no-python", f"the venv had Python {wanted}, which is gone", "Install it again first.")
+    with tempfile.TemporaryDirectory(prefix="tfsetup-") as cache:
+        interpreter.change_python(stage, python, Uv(IndexSettings(uv_environment={"UV_NO_CONFIG": "1"}), Path(cache)))

@@ -18,7 +18,8 @@ from tfsetup.model.errors import InstallFailed, NothingFits, TfsetupError
 from tfsetup.model.fixes import Again, Step
 from tfsetup.model.plan import Unresolved
 from tfsetup.model.progress import Progress
-from tfsetup.model.requirement import in_short, name_of
+from tfsetup.model.requirement import OFFICIAL_BUILDS, in_short, name_of
+from tfsetup.packages import uv_failures
 from tfsetup.packages.clash import Clash
 from tfsetup.packages.compiler import Compiler
 from tfsetup.packages.freshness import HeldBack, held_back
@@ -39,9 +40,12 @@ _MOST_RELEASES_FOR_FRESHNESS = 6
 def choose(decision: Decision, progress: Progress) -> Decision:
     """For an install on this machine. It needs no network where there is nothing to resolve or to choose."""
     plan, source = decision.plan, decision.source
-    is_open = plan.requirements or plan.constraints or decision.job.upgrade or not plan.qualified
+    wants_newest = wants_newest_patch(decision)
+    is_open = plan.requirements or plan.constraints or decision.request.sources.overrides or not plan.qualified
     is_open = is_open or any(package.conda_name for package in decision.state.packages.values())
-    if not (is_open and source.chooses_packages) or source.keeps_installed or packages_are_current(decision):
+    if not source.chooses_packages or source.keeps_installed:
+        return decision
+    if not wants_newest and (not is_open or packages_are_current(decision)):
         return decision
     with tempfile.TemporaryDirectory(prefix="tfsetup-") as folder:
         return search(
@@ -50,6 +54,13 @@ def choose(decision: Decision, progress: Progress) -> Decision:
             lambda each: (make_uv(each, Path(folder), progress), python_options(each, installed_python(each))),
             Path(folder),
         )
+
+
+def wants_newest_patch(decision: Decision) -> bool:
+    """Under --upgrade and `--tf latest`. A venv that only remembers `latest` stays as it is."""
+    job = decision.job
+    is_new = decision.state.installed_release is None
+    return job.upgrade or job.request.tensorflow == "" or (is_new and decision.request.tensorflow == "")
 
 
 def search(decision: Decision, replan: Replan, target_for: TargetFor, scratch: Path) -> Decision:
@@ -89,6 +100,9 @@ class _Search:
 
     def error(self) -> TfsetupError:
         """The most telling failure: the first in which the user's requirements were sound by themselves."""
+        if not self.failures:
+            message = "the index lacks the packages of every other release that you allow"
+            return NothingFits("no-solution", message, "Give another --index-url.")
         failure = next((each for each in self.failures if each.unresolved.release), self.failures[0])
         error = failure.error
         releases = dict.fromkeys(each.release for each in self.failures if each.unresolved.release)
@@ -123,12 +137,29 @@ class _Search:
 
     def _resolve(self, decision: Decision, strict: bool) -> Decision:
         uv, target = self.target_for(decision)
+        if decision.plan.qualified and wants_newest_patch(decision):
+            decision = self._with_newest_patch(decision, Compiler(uv, self.scratch, target))
         if not decision.plan.qualified:
             stays = decision.plan.tensorflow == decision.state.installed_release and not decision.job.upgrade
             plan = with_release_pinned(decision.plan, decision.request, Compiler(uv, self.scratch, target), stays=stays)
             decision = dataclasses.replace(decision, plan=plan)
         inputs = dataclasses.replace(lock_inputs(decision, uv, self.scratch, target), strict=strict)
         return with_lock(decision, decision.source.make_lock(inputs))
+
+    def _with_newest_patch(self, decision: Decision, compiler: Compiler) -> Decision:
+        plan, job = decision.plan, decision.job
+        if plan.build is None or plan.build.distribution not in OFFICIAL_BUILDS:
+            return decision
+        newer = f"{plan.build.distribution}>{plan.tensorflow},=={minor_of(plan.tensorflow)}.*"
+        finished = compiler.run([newer], ["--no-deps", "--only-binary=:all:", "--prerelease=disallow"])
+        if not finished.ok and uv_failures.cause_of(finished).code != "no-solution":
+            raise uv_failures.failure(finished)
+        patches = (
+            [Version(entry.version).public for entry in compiler.entries() if entry.version] if finished.ok else []
+        )
+        return (
+            self.replan(dataclasses.replace(job, newer_patches=(*patches, *job.newer_patches))) if patches else decision
+        )
 
     def _next(self, decision: Decision, unresolved: Unresolved) -> Decision | None:
         job = decision.job
@@ -192,7 +223,7 @@ class _Search:
         if not names or isinstance(alone := self._without_recipe(found, strict), TfsetupError):
             return []
         uv, target = self.target_for(found)
-        compiler = Compiler(uv.with_sources(found.request.sources), self.scratch, target)
+        compiler = Compiler(uv.with_sources(found.request.sources, plan), self.scratch, target)
         return held_back(lock, alone, names, compiler)
 
 

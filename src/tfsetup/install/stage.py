@@ -1,6 +1,5 @@
 """Builds the next venv on the stage."""
 
-import os
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -9,16 +8,23 @@ from tfsetup.environment.activation import scripts_digest
 from tfsetup.environment.bytecode import compile_bytecode
 from tfsetup.environment.displacement import moved_from, repair_paths
 from tfsetup.environment.hooks import write_hooks
+from tfsetup.environment.previous import packages_to_keep, read_previous, record_previous, restore_packages
+from tfsetup.environment.records import remove_overwritten
 from tfsetup.environment.relocate import relocate
+from tfsetup.environment.stack import stack_folder, stack_packages
+from tfsetup.environment.state import recorded_entries
 from tfsetup.environment.transaction import Transaction
+from tfsetup.environment.unlinking import copy_linked_files
+from tfsetup.environment.venv import Venv
 from tfsetup.install import interpreter
 from tfsetup.install.changes import next_manifest
 from tfsetup.install.decide import Decision
 from tfsetup.install.package_work import PackageWork, locked_versions
 from tfsetup.install.sync import synchronise
-from tfsetup.model.manifest import Manifest
-from tfsetup.packages.lock import Lock
+from tfsetup.model.manifest import FORMAT, Manifest
+from tfsetup.packages.lock import Lock, not_among
 from tfsetup.packages.uv import Uv
+from tfsetup.system import trees
 from tfsetup.system.files import write_by_rename
 
 
@@ -26,34 +32,63 @@ def build_stage(
     decision: Decision, transaction: Transaction, work: PackageWork | None, python: Path, uv: Uv, manifest: Manifest
 ) -> Manifest:
     venv, stage = transaction.venv, transaction.stage
-    if not venv.exists:
-        interpreter.create_venv(stage, python, uv)
+    if venv.exists:
+        _start_from_venv(decision, transaction, python, uv)
     else:
-        if decision.wanted_python:
-            interpreter.check_can_change_python(venv, python)
-        transaction.clone()
-        if old_root := moved_from(venv):
-            repair_paths(stage, old_root, venv.root)
-        if decision.wanted_python:
-            interpreter.change_python(stage, python, uv)
+        interpreter.create_venv(stage, python, uv)
     if work:
-        synchronise(transaction, work.lock, decision.plan, work.survey, uv)
+        synchronise(transaction, work.lock, decision.plan, work.difference, uv)
         packages = stage.packages()
         manifest = next_manifest(decision, locked_versions(work.lock, packages, work.survey), work.lock.stack_versions)
         added = (packages.keys() - decision.state.packages.keys()) | (packages.keys() & manifest.added)
         manifest = replace(manifest, added=tuple(sorted(added)))
         if decision.source.manages_packages:
-            record_lock(transaction, work.lock, keep_previous=bool(work.changes))
+            _record_lock(decision, stage, work.lock)
     elif not decision.source.manages_packages:
         compile_bytecode(stage, uv_cache=uv.find_cache())
+    manifest = decision.source.as_recorded(_with_fingerprints(manifest, stage))
     relocate(stage, transaction.stage_infix)
     write_hooks(stage, manifest, venv.root)
     has_users_lines = venv.exists and scripts_digest(venv) != manifest.scripts_digest
     return manifest if has_users_lines else replace(manifest, scripts_digest=scripts_digest(stage))
 
 
-def record_lock(transaction: Transaction, lock: Lock, *, keep_previous: bool) -> None:
-    stage = transaction.stage
-    if keep_previous and stage.lock_file.exists() and stage.lock_file.read_bytes() != lock.text.encode():
-        os.replace(stage.lock_file, stage.previous_lock_file)
+def _start_from_venv(decision: Decision, transaction: Transaction, python: Path, uv: Uv) -> None:
+    venv, stage, old = transaction.venv, transaction.stage, decision.state.manifest
+    if decision.wanted_python:
+        interpreter.check_can_change_python(venv, python)
+    transaction.clone()
+    if old_root := moved_from(venv):
+        repair_paths(stage, old_root, venv.root)
+    if old and old.needs_reinstall:
+        trees.remove(stack_folder(stage))
+    if old:
+        remove_overwritten(stage, old.added)
+    if decision.wanted_python:
+        interpreter.change_python(stage, python, uv)
+    if old and old.format < FORMAT:  # an older tfsetup left its packages as links into uv's cache
+        own = [package for name, package in stage.packages().items() if name in old.installed]
+        own += stack_packages(stage).values()
+        copy_linked_files((package for package in own if not package.conda_name), own_links=2)
+    if decision.source.restored and (previous := read_previous(venv)):
+        restore_packages(venv, stage, previous)
+
+
+def _record_lock(decision: Decision, stage: Venv, lock: Lock) -> None:
+    """A repair, which changes no package into another, leaves the earlier way back as it is."""
+    venv, state = decision.job.venv, decision.state
+    if venv.exists:
+        kept, recorded = packages_to_keep(state, stage), recorded_entries(venv)
+        is_first = state.manifest is None or state.manifest.hooks_only
+        has_other_lock = not_among(lock.entries, recorded) or not_among(recorded, lock.entries)
+        has_other_stack = state.manifest and state.manifest.stack != lock.stack_versions
+        if is_first or (recorded and (kept or has_other_lock or has_other_stack or decision.has_new_python)):
+            record_previous(venv, state, stage, kept)
     write_by_rename(stage.lock_file, lock.text)
+
+
+def _with_fingerprints(manifest: Manifest, stage: Venv) -> Manifest:
+    packages = stage.packages()
+    fingerprints = {name: value for name, value in manifest.fingerprints.items() if name in manifest.added}
+    fingerprints |= {name: packages[name].fingerprint for name in manifest.installed}
+    return replace(manifest, fingerprints=dict(sorted(fingerprints.items())))

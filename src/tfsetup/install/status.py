@@ -4,6 +4,7 @@ import contextlib
 from pathlib import Path
 from typing import Literal
 
+from tfsetup.environment.previous import read_previous
 from tfsetup.environment.state import read_state
 from tfsetup.environment.venv import Venv, require_venv
 from tfsetup.install.drift import find_drift
@@ -64,5 +65,8 @@ def read_status(named: Path | None) -> Status:
 
 def _previous_release(venv: Venv) -> str | None:
     with contextlib.suppress(BadInput):  # there is none, or `rollback` will say what is wrong with it
+        previous = read_previous(venv)
+        if previous and previous.manifest is None:
+            return previous.tensorflow
         return read_lock(venv.previous_lock_file).metadata.tensorflow
     return None

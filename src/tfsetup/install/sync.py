@@ -1,127 +1,117 @@
 """Brings the stage's packages to what the lock says, and compiles what an import of TensorFlow needs."""
 
+import contextlib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from packaging.version import InvalidVersion, Version
-
 from tfsetup.accelerators.cuda.wheels import without_stack
 from tfsetup.environment.bytecode import compile_bytecode
+from tfsetup.environment.records import record_url
 from tfsetup.environment.relocate import relative_launchers
 from tfsetup.environment.transaction import Transaction
+from tfsetup.install.clean_files import make_clean
+from tfsetup.install.difference import Difference, damaged_entries, find_package
 from tfsetup.install.private_stack import coming_wheels, installing_stack
 from tfsetup.install.space import check_space
 from tfsetup.model.errors import NothingFits
 from tfsetup.model.plan import Plan
-from tfsetup.model.requirement import name_of
+from tfsetup.model.requirement import local_path, name_of
 from tfsetup.packages.builds import install_options
 from tfsetup.packages.downloads import DownloadMeter
 from tfsetup.packages.installed import Package
-from tfsetup.packages.located import came_from, has_changed_folder, same_place
-from tfsetup.packages.lock import Lock, LockEntry, as_requirements
-from tfsetup.packages.ownership import Survey
+from tfsetup.packages.located import recorded_url
+from tfsetup.packages.lock import Lock, LockEntry
 from tfsetup.packages.uv import Uv
 from tfsetup.system import trees
 
-
-@dataclass(frozen=True)
-class Difference:
-    coming: tuple[LockEntry, ...]
-    going: tuple[str, ...]
+_MAIN_FILES = ("tensorflow/__init__.py", "keras/__init__.py")
 
 
-def find_package(entry: LockEntry, packages: dict[str, Package]) -> Package | None:
-    if entry.name:
-        return packages.get(entry.name)
-    return next((package for package in packages.values() if same_place(package.url, entry.url)), None)
-
-
-def _is_installed(entry: LockEntry, packages: dict[str, Package]) -> bool:
-    package = find_package(entry, packages)
-    if package is None or not entry.version:
-        return package is not None and came_from(package, entry) and not has_changed_folder(package)
-    try:
-        return Version(package.version) == Version(entry.version)
-    except InvalidVersion:
-        return False
-
-
-def difference(lock: Lock, packages: dict[str, Package], survey: Survey) -> Difference:
-    entries = [entry for entry in lock.entries if entry.name not in survey.untouchable]
-    staying = {package.name for entry in entries if (package := find_package(entry, packages))}
-    coming = tuple(entry for entry in entries if not _is_installed(entry, packages))
-    return Difference(coming, tuple(sorted(survey.leaving & packages.keys() - staying)))
-
-
-def synchronise(transaction: Transaction, lock: Lock, plan: Plan, survey: Survey, uv: Uv) -> None:
+def synchronise(transaction: Transaction, lock: Lock, plan: Plan, change: Difference, uv: Uv) -> None:
     stage = transaction.stage
     packages = stage.packages()
-    change = difference(lock, packages, survey)
-    if change.going:
-        uv.run("pip", "uninstall", "--python", stage.python, *change.going)
+    if going := [name for name in change.going if name in packages]:
+        uv.run("pip", "uninstall", "--python", stage.python, *going)
     # After the removals, because two builds of TensorFlow own the same files.
-    damaged = [
-        entry
-        for entry in lock.entries
-        if entry.name in packages and entry not in change.coming and entry.name not in survey.untouchable
-        if packages[entry.name].missing_files()
-    ]
-    coming = [*change.coming, *damaged]
-    # uv would keep a package of the same version that came from another commit or folder.
-    again = [*damaged, *(entry for entry in change.coming if entry.url)]
-    names = [package.name for entry in again if (package := find_package(entry, packages))]
-    installer = _Installer(
-        transaction, uv, [*install_options(plan, lock), *(f"--reinstall-package={n}" for n in names)]
-    )
-    cache, meter = uv.find_cache(), DownloadMeter(uv.progress)
+    coming = [*change.coming, *change.again]
+    coming += damaged_entries([entry for entry in change.staying if going], stage.packages())
+    installer = _Installer(transaction, lock, plan, DownloadMeter(uv.progress))
+    cache = uv.find_cache()
     if everything := [*coming, *coming_wheels(lock.stack, stage)]:
         by_name = {entry.name: entry for entry in everything if entry.name}
-        check_space(plan, by_name, stage.root, cache, lambda: installer.is_cached([*by_name.values()]))
+        check_space(plan, by_name, stage.root, cache, lambda: installer.is_cached([*by_name.values()], uv))
         uv.progress.step(f"Downloading and installing {len(everything)} package{'s' * (len(everything) > 1)}")
-    with relative_launchers(stage), installing_stack(lock.stack, stage, uv, transaction.scratch, meter.listener()):
-        for entries, supplier in _by_supplier(coming, lock, plan, uv):
-            installer.install(entries, supplier, meter)
+    stack = installing_stack(lock.stack, stage, uv, transaction.scratch, installer.meter.listener())
+    with relative_launchers(stage), stack:
+        installer.install_clean(coming, uv)
         uv.progress.detail("compiling bytecode")
         compile_bytecode(stage, uv_cache=cache)
-    if coming or change.going:
+    if coming or going:
         after = stage.packages()
         restore_shared_files(transaction, (each for name, each in after.items() if packages.get(name) == each))
         _refuse_shared_files(after, without_stack(plan) if lock.stack else plan)
 
 
 def _by_supplier(entries: list[LockEntry], lock: Lock, plan: Plan, uv: Uv) -> list[tuple[list[LockEntry], Uv]]:
-    """The indexes of the user's files supply none of the recipe's packages, but for a version that the user moved."""
-    users_uv = uv.with_sources(lock.metadata.sources, plan.packages)
+    """The indexes of the user's files supply none of the recipe's packages, unless the user moved or tied one."""
+    users_uv = uv.with_sources(lock.metadata.sources, plan)
     if users_uv == uv:
         return [(entries, uv)]
     named = set(map(name_of, plan.requirements))
     moved = {name for name, version in lock.versions.items() if name in named and version != plan.packages.get(name)}
-    ours = [entry for entry in entries if entry.name in {*plan.packages, *plan.build_names} - moved]
+    ours = [
+        entry for entry in entries if entry.name in {*plan.packages, *plan.build_names} - moved - users_uv.ties.keys()
+    ]
     return [(ours, uv), ([entry for entry in entries if entry not in ours], users_uv)]
 
 
 @dataclass(frozen=True)
 class _Installer:
     transaction: Transaction
-    uv: Uv
-    options: Sequence[str]
+    lock: Lock
+    plan: Plan
+    meter: DownloadMeter
 
-    def _arguments(self, entries: Iterable[LockEntry], file_name: str) -> list[str | Path]:
-        listing = self.transaction.scratch / file_name
-        listing.write_text(as_requirements(entries), "utf-8")
-        options = ["--no-deps", "--no-compile-bytecode", "--verify-hashes", *self.options]
-        return ["pip", "install", "--python", self.transaction.stage.python, "-r", listing.as_uri(), *options]
+    def install_clean(self, entries: Sequence[LockEntry], uv: Uv) -> None:
+        if not entries:
+            return
+        stage = self.transaction.stage
+        self._install(entries, uv)
+        packages = stage.packages()
+        by_name = {package.name: entry for entry in entries if (package := find_package(entry, packages))}
 
-    def install(self, entries: Sequence[LockEntry], uv: Uv, meter: DownloadMeter) -> None:
-        if entries:
-            uv.run(*self._arguments(entries, "install.txt"), *uv.index_options, on_line=meter.listener())
+        def reinstall(names: Collection[str], other_uv: Uv) -> None:
+            self._install([by_name[name] for name in names], other_uv)
 
-    def is_cached(self, entries: Sequence[LockEntry]) -> bool:
-        trial = self.uv.attempt(
-            *self._arguments(entries, "trial.txt"), *self.uv.index_options, "--dry-run", "--offline"
-        )
+        make_clean(stage.site_packages, by_name, reinstall, uv, self.transaction.scratch)
+        packages = stage.packages()
+        for name, entry in by_name.items():
+            if entry.url and not local_path(recorded_url(entry)) and packages[name].url != recorded_url(entry):
+                record_url(packages[name], recorded_url(entry))
+
+    def _install(self, entries: Sequence[LockEntry], uv: Uv) -> None:
+        packages = self.transaction.stage.packages()
+        for group, supplier in _by_supplier(list(entries), self.lock, self.plan, uv):
+            # uv would keep a package of the same version, whatever its hash or commit.
+            present = ((entry, find_package(entry, packages)) for entry in group)
+            again = [package.name for entry, package in present if package and entry.version in (None, package.version)]
+            if group:
+                with self._arguments(group, supplier) as arguments:
+                    options = [f"--reinstall-package={name}" for name in again]
+                    supplier.run(*arguments, *options, on_line=self.meter.listener())
+
+    @contextlib.contextmanager
+    def _arguments(self, entries: Iterable[LockEntry], uv: Uv) -> Iterator[list[str | Path]]:
+        options = ["--no-deps", "--no-compile-bytecode", "--verify-hashes", *install_options(self.plan, self.lock)]
+        with uv.reading(entry.text for entry in entries) as files:
+            wanted = [f"--requirements={file}" for file in files]
+            yield ["pip", "install", "--python", self.transaction.stage.python, *wanted, *options, *uv.index_options]
+
+    def is_cached(self, entries: Sequence[LockEntry], uv: Uv) -> bool:
+        with self._arguments(entries, uv) as arguments:
+            trial = uv.attempt(*arguments, "--dry-run", "--offline")
         return trial.ok and "Would download" not in trial.stderr
 
 
@@ -143,10 +133,12 @@ def _refuse_shared_files(packages: dict[str, Package], plan: Plan) -> None:
     for name, package in packages.items():
         for path, (digest, size) in package.files.items():
             # Loose files such as a README, and namespace packages' __init__.py, collide without harm.
-            if size in ("", "0") or "/" not in path or path.startswith("..") or path.partition("/")[2] == "__init__.py":
+            is_loose = "/" not in path or path.startswith("..") or path.partition("/")[2] == "__init__.py"
+            if size in ("", "0") or (is_loose and path not in _MAIN_FILES):
                 continue
             other, other_digest = owners.setdefault(path, (name, digest))
-            if other_digest != digest and (name in plan.packages or other in plan.packages):
+            pinned = {name, other} & plan.packages.keys()
+            if other != name and (len(pinned) < 2 if path in _MAIN_FILES else pinned and other_digest != digest):
                 raise NothingFits(
                     "requirements-clash",
                     f"{name} and {other} would both own {path}",

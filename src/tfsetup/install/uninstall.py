@@ -10,15 +10,15 @@ from tfsetup.environment.activation import scripts_digest
 from tfsetup.environment.clone import toolkit_files
 from tfsetup.environment.hooks import STARTUP_MODULE, remove_hooks
 from tfsetup.environment.jupyter import remove_kernel
+from tfsetup.environment.previous import forget_previous
+from tfsetup.environment.records import remove_overwritten, remove_packages
 from tfsetup.environment.transaction import Transaction
-from tfsetup.environment.users_files import edited_files
+from tfsetup.environment.users_files import users_work
 from tfsetup.environment.venv import Venv
-from tfsetup.install.interpreter import remove_packages
 from tfsetup.install.sync import restore_shared_files
 from tfsetup.model.manifest import Manifest
 from tfsetup.model.progress import Progress
-from tfsetup.packages.installed import Package
-from tfsetup.packages.ownership import needed_by
+from tfsetup.packages.ownership import is_tfsetups, needed_by
 from tfsetup.payload.change_over import identity, is_folder
 from tfsetup.system import trees
 
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 _NOT_THE_USERS = re.compile(
     r"pyvenv\.cfg|\.lock|lib64|.*/__pycache__/[^/]+\.pyc"
     r"|(bin|Scripts)/(pythonw?[0-9.]*(\.exe)?|.thon|(de)?activate(\.\w+|_this\.py)?|pydoc\.bat)"
-    r"|tfsetup/(manifest\.json|lock(\.previous)?\.txt|(de)?activate\.\w+|stack/.+)"
+    r"|tfsetup/(manifest\.json|lock(\.previous)?\.txt|(de)?activate\.\w+|(stack|previous)/.+)"
     rf"|.*/site-packages/(_virtualenv\.(py|pth)|tfsetup\.pth|{STARTUP_MODULE}\.py)"
 )
 
@@ -48,19 +48,12 @@ class Removal:
 
 def plan_removal(venv: Venv, manifest: Manifest) -> Removal:
     packages = venv.packages()
-    ours = {name for name in manifest.added if name in packages and _is_as_installed(packages[name], manifest)}
+    ours = {name for name in manifest.added if name in packages and is_tfsetups(packages[name], manifest)}
     users = [package for name, package in packages.items() if name not in ours]
     whole = _own_files(venv, manifest) if manifest.created_venv and not users else None
     others = {name: package for name, package in packages.items() if name not in manifest.plan.build_names & ours}
     kept = set() if whole else ours & (needed_by(users, others, manifest.plan) | {"pip"})
     return Removal(tuple(sorted(ours - kept)), tuple(sorted(kept)), whole or [], manifest.kernel)
-
-
-def _is_as_installed(package: Package, manifest: Manifest) -> bool:
-    """An editable checkout that took a package's place is the user's, and so is conda's build."""
-    if package.conda_name:
-        return False
-    return not package.editable or f"-e {package.url}" in manifest.request.requirements
 
 
 def _own_files(venv: Venv, manifest: Manifest) -> "list[Change] | None":
@@ -80,7 +73,7 @@ def _own_files(venv: Venv, manifest: Manifest) -> "list[Change] | None":
             if not (is_folder(found) or path in owned or _is_scaffolding(venv, path)):
                 return None
             removals.append((path, found, None))
-    is_edited = scripts_digest(venv) != manifest.scripts_digest or edited_files(venv, packages)
+    is_edited = scripts_digest(venv) != manifest.scripts_digest or users_work(venv, (path for path, _, _ in removals))
     return None if is_edited else sorted(removals, key=lambda removal: removal[0])
 
 
@@ -112,12 +105,14 @@ def _remove_from_stage(transaction: Transaction, removal: Removal, progress: Pro
     stage = transaction.stage
     transaction.clone()
     remove_hooks(stage)
+    remove_overwritten(stage, transaction.venv.require_manifest().added)
+    forget_previous(stage)
     if removal.packages:
         progress.step(f"Removing {len(removal.packages)} packages")
         packages = stage.packages()
         remove_packages(stage, (packages[name] for name in removal.packages))
         restore_shared_files(transaction, stage.packages().values())
-    for path in (stage.manifest_file, stage.lock_file, stage.previous_lock_file):
+    for path in (stage.manifest_file, stage.lock_file):
         path.unlink(missing_ok=True)
     if not any(stage.records.iterdir()):
         stage.records.rmdir()

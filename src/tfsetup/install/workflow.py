@@ -20,9 +20,10 @@ from tfsetup.install.retry import announce_next, give_up
 from tfsetup.install.search import choose
 from tfsetup.install.stage import build_stage
 from tfsetup.install.verification import Explain, Verdict, verify_install
-from tfsetup.model.base import map_strings
+from tfsetup.model.base import map_strings, minor_of
 from tfsetup.model.errors import InstallFailed, NothingFits
 from tfsetup.model.manifest import Manifest
+from tfsetup.model.plan import NO_STACK
 from tfsetup.model.progress import Progress
 from tfsetup.plan.pythons import how_to_get_python
 from tfsetup.request.job import Job
@@ -116,7 +117,9 @@ def _with_python(decision: Decision, progress: Progress) -> tuple[Decision, Path
         progress.step(f"Downloading Python {decision.wanted_python}")
         python = interpreter.fetch(str(decision.wanted_python), make_uv(decision, Path(), progress))
     if python is None:
-        decision = choose(decide(dataclasses.replace(job, unresolved=()), missing_python="refuse"), progress)
+        crashed = {minor_of(attempt.tensorflow) for attempt in job.given_up if attempt.stack == NO_STACK}
+        unresolved = tuple(each for each in job.unresolved if each.release in crashed)
+        decision = choose(decide(dataclasses.replace(job, unresolved=unresolved), missing_python="refuse"), progress)
         python = installed_python(decision)
     if python is None:
         installed = ", ".join(decision.machine.pythons or ()) or "none"

@@ -1,6 +1,6 @@
 """The record that an install leaves in its venv. Both kinds of hook come from it."""
 
-from typing import Literal
+from typing import Final, Literal
 
 from tfsetup.model.base import Value
 from tfsetup.model.machine import Machine
@@ -8,12 +8,12 @@ from tfsetup.model.plan import Attempt, Plan
 from tfsetup.model.report import Report
 from tfsetup.model.request import Request
 
-FORMAT = 2
+FORMAT: Final = 3
 State = Literal["verified", "gpu-unverified", "unverified", "failed"]
 
 
 class Manifest(Value, frozen=True):
-    format: Literal[1, 2]  # 2 has a private stack
+    format: Literal[1, 2, 3]  # 2 has a private stack; 3 has ties, fingerprints and files that no cache shares
     tfsetup: str
     request: Request
     machine: Machine
@@ -32,4 +32,7 @@ class Manifest(Value, frozen=True):
     basis: str = ""  # only tfsetup 0.1.0 uses it
     kernel: str | None = None  # the folder of its Jupyter kernel
     stack: dict[str, str] = {}  # the private stack's wheels, with their versions
+    fingerprints: dict[str, str] = {}  # of the packages as tfsetup installed them, to tell them from other builds
+    needs_reinstall: bool = False  # after a change-over that could not be finished
+    project: str | None = None  # the folder of the project that it is for; from the venv, if that lies inside it
     failures: dict[str, tuple[Attempt, ...]] = {}  # by the GPUs and the driver that they failed on

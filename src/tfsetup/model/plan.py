@@ -9,6 +9,7 @@ from tfsetup.model.machine import Gpu
 from tfsetup.model.requirement import TENSORFLOW_BUILDS, satisfies
 
 Backend = Literal["cuda", "metal", "cpu", "rocm"]  # "rocm" is only verified, never planned
+NO_STACK = ""  # in an attempt that crashed on the CPU
 
 
 class Rejected(Value, frozen=True):

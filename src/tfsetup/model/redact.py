@@ -1,4 +1,4 @@
-"""Keeps credentials out of output and out of stored files."""
+"""Keeps credentials out of output and out of stored files. A `${NAME}` is none, and stays."""
 
 import re
 from urllib.parse import quote
@@ -8,12 +8,15 @@ _SCHEME = r"[a-zA-Z][a-zA-Z0-9+]{0,20}"
 _URL = re.compile(rf"({_SCHEME})://((?:(?!{_SCHEME}://)\S)+)")  # a list of URLs need not have spaces
 _HOST = re.compile(r"(?:[\w.-]+\.[a-zA-Z]{2,}|[0-9.]{7,15}|localhost|\[[0-9a-fA-F:]+\]|[\w.-]+:[0-9]+)(?::[0-9]+)?/")
 _SECRET_QUERY = re.compile(
-    r"(?i)([?&][\w.-]{0,40}(?:token|key|secret|password|sig|signature|credential)=)[^\s&#`'\")]+"
+    r"(?i)([?&][\w.-]{0,40}(?:token|key|secret|password|sig|signature|credential|auth)=)(?!\$\{\w+\})[^\s&#`'\")]+"
 )
 # The services that put a token at a fixed place of the path.
 _TOKEN_PLACE = re.compile(
-    r"^([^/]+/(?:t|token|priv)/|dl\.cloudsmith\.io/(?!public/|basic/)|(?:pypi|repo)\.fury\.io/(?=[^/]{16,}/))[^/]+(?=/)"
+    r"^([^/]+/(?:t|token|priv)/|dl\.cloudsmith\.io/(?!public/|basic/)|(?:pypi|repo)\.fury\.io/(?=[^/]{16,}/))"
+    r"(?!\$\{\w+\}/)[^/]+(?=/)"
 )
+# The password is a variable, or the user's name is one and there is no real password.
+_LOGIN_FROM_VARIABLE = re.compile(r"([^:@/]*:)?\$\{\w+\}@|\$\{\w+\}:(x-oauth-basic)?@")
 _UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _SHORTEST_TOKEN = 16
 
@@ -31,6 +34,11 @@ def without_credentials(text: str) -> str:
     return _SECRET_QUERY.sub(r"\1", _hidden(text, ""))
 
 
+def without_login(text: str) -> str:
+    """What stays the same about a URL, however its login is given."""
+    return without_credentials(re.sub(rf"(?<=://)(?:{_LOGIN_FROM_VARIABLE.pattern})", "", text))
+
+
 def is_masked(url: str) -> bool:
     return f"/{MASK}/" in url
 
@@ -39,14 +47,15 @@ def with_escaped_login(url: str) -> str:
     """People paste passwords as they are, and a `/`, `?` or `#` would end the host's name."""
     scheme, sign, rest = url.partition("://")
     length = _login_length(scheme, rest)
-    return scheme + sign + quote(rest[: length - 1], safe=":%") + rest[length - 1 :] if length else url
+    return scheme + sign + quote(rest[: length - 1], safe=":%${}") + rest[length - 1 :] if length else url
 
 
 def _hidden(text: str, login: str) -> str:
     def hide(url: re.Match[str]) -> str:
         scheme, rest = url.groups()
         length = _login_length(scheme, rest)
-        return f"{scheme}://{login if length else ''}{_without_tokens(rest[length:])}"
+        is_secret = length and not _LOGIN_FROM_VARIABLE.fullmatch(rest[:length])
+        return f"{scheme}://{login if is_secret else rest[:length]}{_without_tokens(rest[length:])}"
 
     return _URL.sub(hide, text) if "://" in text else text
 
@@ -81,6 +90,6 @@ def _without_tokens(rest: str) -> str:
 
 def _looks_random(segment: str) -> bool:
     """Names change between letters and digits, or between cases, only a few times."""
-    word = max(re.split(r"[-_.]", segment), key=len)
+    word = max(re.split(r"[-_.]|\$\{\w+\}", segment), key=len)
     runs = re.findall(r"[0-9]+|[A-Z]?[a-z]+|[A-Z]+", word)
     return bool(_UUID.fullmatch(segment)) or (len(word) >= _SHORTEST_TOKEN and len(runs) * 4 > len(word))

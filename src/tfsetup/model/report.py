@@ -14,6 +14,7 @@ class Check(Value, frozen=True):
     detail: str
     ran: bool = True  # False where an earlier failure kept it from running, or where it does not apply
     fix: str = ""  # what to do about a warning, where that is known
+    crashed: bool = False  # it ended the process, as with a segmentation fault
 
     @property
     def failed(self) -> bool:

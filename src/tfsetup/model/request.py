@@ -1,5 +1,6 @@
 """What the user asked for, in normal form. None means that the option was omitted."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec.structs import replace
@@ -9,6 +10,7 @@ from tfsetup.model.machine import Gpu
 from tfsetup.model.redact import without_credentials
 
 NIGHTLY = "===nightly"  # --tf nightly, as a specifier set
+USUAL_INDEX = ""  # the one that this machine is set to use, which may be a mirror of the public one
 
 
 class Settings(Value, frozen=True):
@@ -19,6 +21,15 @@ class Settings(Value, frozen=True):
     memory_limit: str | None = None  # "4096MiB" or "50%"
     threads: int | None = None
     quiet_logs: bool | None = None
+
+
+class Tie(Value, frozen=True, omit_defaults=True):
+    """The one place that a package may come from."""
+
+    package: str
+    location: str  # USUAL_INDEX, another index, a page of links, or the package's own URL
+    kind: Literal["index", "links", "url"] = "index"
+    marker: str = ""
 
 
 class Sources(Value, frozen=True, omit_defaults=True):
@@ -36,10 +47,23 @@ class Sources(Value, frozen=True, omit_defaults=True):
     config_settings: tuple[str, ...] = ()  # as in "pillow:jpeg=disable"
     hashes: dict[str, tuple[str, ...]] = {}  # by requirement
     from_conda: tuple[str, ...] = ()  # the index may lack these names, or their versions
+    ties: tuple[Tie, ...] = ()
+    index_order: tuple[str, ...] = ()  # a package comes from the first of these indexes that has it
+    overrides: tuple[str, ...] = ()  # each stands in place of all that other packages require of its package
+    exclude_newer: str | None = None  # a date or a duration, as uv takes it
 
     @property
     def locations(self) -> tuple[str, ...]:
-        return tuple(filter(None, (self.index_url, *self.extra_index_urls, *self.find_links)))
+        tied = (tie.location for tie in self.ties if tie.kind != "url")
+        found = (self.index_url, *self.extra_index_urls, *self.find_links, *self.index_order, *tied)
+        return tuple(dict.fromkeys(filter(None, found)))
+
+    @property
+    def rules(self) -> "Sources":
+        """Only what can change the packages while every requirement stays the same."""
+        return Sources(
+            ties=self.ties, index_order=self.index_order, overrides=self.overrides, exclude_newer=self.exclude_newer
+        )
 
     @property
     def changes_indexes(self) -> bool:
@@ -48,6 +72,15 @@ class Sources(Value, frozen=True, omit_defaults=True):
     def without_credentials(self) -> "Sources":
         hashes = {without_credentials(line): each for line, each in self.hashes.items()}
         return replace(map_strings(self, without_credentials), hashes=hashes)
+
+
+def joined_order(first: Sequence[str], second: Sequence[str]) -> tuple[str, ...]:
+    """Two files' orders of indexes as one. A stranger's package would be on the usual index, so that goes last."""
+    if not any(first) or not any(second):
+        return tuple(dict.fromkeys(first if any(first) else second if any(second) else ()))
+    if set(second) <= set(first):
+        return tuple(first)
+    return tuple(sorted(dict.fromkeys([*first, *second]), key=lambda url: url == USUAL_INDEX))
 
 
 class Request(Value, frozen=True):
@@ -66,5 +99,6 @@ class Request(Value, frozen=True):
     sources: Sources = Sources()
     only_wheels: bool | None = None
     notes: tuple[str, ...] = ()  # on how the files were read; for this run only
+    listed: tuple[str, ...] = ()  # the packages that files name, with all their ties; for this run only
     project_keys: tuple[str, ...] = ()  # those of [tool.tfsetup] that gave values; one that goes takes its value along
     project_lines: tuple[str, ...] = ()  # the requirements and constraints that came from the project

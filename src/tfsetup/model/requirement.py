@@ -1,8 +1,11 @@
 """Reads the requirement lines that a Request holds."""
 
 import functools
+import os
 import re
 from collections.abc import Collection, Iterable
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
@@ -13,6 +16,8 @@ _MARKERS_BY_OS = {
     "macos": {"sys_platform": "darwin", "platform_system": "Darwin", "os_name": "posix"},
     "windows": {"sys_platform": "win32", "platform_system": "Windows", "os_name": "nt"},
 }
+URL = r"(?:[a-z][a-z0-9+]*://\S+|(?:git\+)?\$\{\w+\}\S*)"  # a variable may hold all of it
+FILE_URL = re.compile(r"(?<![\w+])file:///[^\s\[#]*")  # but not git+file
 _MACHINE_NAMES = {"macos-aarch64": "arm64", "windows-x86_64": "AMD64"}
 
 # The names under which the releases that recipes describe were published.
@@ -27,6 +32,16 @@ TENSORFLOW_BUILDS = OFFICIAL_BUILDS | {
     *("tensorflow-rocm", "tensorflow-cuda13", "intel-tensorflow"),
     *("tf-nightly", "tf-nightly-cpu", "tf-nightly-gpu", "tf-nightly-intel", "tf-nightly-macos"),
 }
+KERAS_BUILDS = frozenset({"keras", "keras-nightly"})
+_FORKS_OF_TENSORFLOW = ("ai-edge-tensorflow",)  # these cannot stand for it, and write the tensorflow/ folder too
+
+
+def rival_builds(pinned: Collection[str]) -> dict[str, str]:
+    """The distributions that would write over one of those `pinned`, each with the folder that both own."""
+    rivals = dict.fromkeys(_FORKS_OF_TENSORFLOW if pinned else (), "tensorflow/")
+    if not KERAS_BUILDS.isdisjoint(pinned):
+        rivals |= dict.fromkeys(KERAS_BUILDS, "keras/")
+    return {name: folder for name, folder in rivals.items() if name not in pinned}
 
 
 @functools.cache
@@ -44,6 +59,27 @@ def name_of(line: str) -> str:
     """What identifies the line in a list: its package, or else the line itself."""
     requirement = parse_named(line)
     return requirement.name if requirement else line
+
+
+def url_of(line: str) -> str | None:
+    """Where a line says that its package is, if it says so."""
+    if requirement := parse_named(line):
+        return requirement.url
+    return re.sub(r"\[[\w\s,.-]*\]$", "", line.removeprefix("-e ").partition(" ;")[0].strip())
+
+
+def local_path(url: str | None) -> Path | None:
+    """The file or folder that a file: URL names."""
+    return path_of(url) if url and url.startswith("file:") else None
+
+
+def path_of(file_url: str) -> Path:
+    path = unquote(urlsplit(file_url).path)
+    return Path(path.lstrip("/") if os.name == "nt" and path[2:3] == ":" else path)
+
+
+def holds_on(marker: str, platform: str, python: str) -> bool:
+    return not marker or applies(Requirement(f"any ; {marker}"), platform, python)
 
 
 def applies(requirement: Requirement, platform: str, python: str, extra: str = "") -> bool:

@@ -10,11 +10,12 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from tfsetup.accelerators.cuda.wheels import cuda_family
+from tfsetup.model.placeholders import expanded
 from tfsetup.model.plan import Plan
 from tfsetup.model.request import Sources
 from tfsetup.model.requirement import name_of
 from tfsetup.packages.compiler import Compiler
-from tfsetup.packages.lock import Lock, LockEntry, as_requirements
+from tfsetup.packages.lock import Lock, LockEntry
 from tfsetup.packages.published import look_up
 from tfsetup.packages.uv import Uv
 
@@ -59,12 +60,12 @@ def install_options(plan: Plan, lock: Lock) -> list[str]:
 
 def is_source_location(entry: LockEntry) -> bool:
     """A repository, a folder or a source archive."""
-    return entry.url is not None and not urlsplit(entry.url).path.endswith(".whl")
+    return entry.url is not None and not urlsplit(expanded(entry.url)).path.endswith(".whl")
 
 
 def without_wheels(lock: Lock, plan: Plan, uv: Uv, scratch: Path, target: Sequence[str | Path]) -> list[LockEntry]:
     """The entries that have to be built for `target`."""
-    published = look_up(lock.entries, Compiler(uv.with_sources(lock.metadata.sources, plan.packages), scratch, target))
+    published = look_up(lock.entries, Compiler(uv.with_sources(lock.metadata.sources, plan), scratch, target))
     lacking = {name for name, each in published.items() if not each.has_wheel}
     return [entry for entry in lock.entries if is_source_location(entry) or entry.name in lacking]
 
@@ -76,14 +77,16 @@ def build_wheel(entry: LockEntry, lock: Lock, plan: Plan, uv: Uv, python: Path, 
     """
     with tempfile.TemporaryDirectory(prefix="tfsetup-") as name:
         scratch = Path(name)
-        if entry.name not in plan.packages:
-            uv = uv.with_sources(lock.metadata.sources, plan.packages)
+        users_uv = uv.with_sources(lock.metadata.sources, plan)
+        if entry.name not in plan.packages or entry.name in users_uv.ties:
+            uv = users_uv
         uv = dataclasses.replace(uv, cache_dir=scratch / "cache")
-        (scratch / "source.txt").write_text(as_requirements([entry]).removeprefix("-e "), "utf-8")
-        arguments = ["-r", (scratch / "source.txt").as_uri(), "--no-deps", "--verify-hashes", *uv.index_options]
+        arguments = ["--no-deps", "--verify-hashes", *uv.index_options]
         arguments += [f"--config-settings-package={each}" for each in lock.metadata.sources.config_settings]
         arguments += [f"--no-binary={entry.name}"] if entry.name else []
-        uv.run("pip", "install", "--python", python, "--target", scratch / "site", *arguments)
+        with uv.reading([entry.text.removeprefix("-e ")]) as files:
+            arguments += [f"--requirements={file}" for file in files]
+            uv.run("pip", "install", "--python", python, "--target", scratch / "site", *arguments)
         stem = next((scratch / "site").glob("*.dist-info")).stem.lower()
         built = (path for path in (scratch / "cache").rglob("*.whl") if path.name.lower().startswith(f"{stem}-"))
         return Path(shutil.copy(next(filter(Path.is_file, built)), folder))

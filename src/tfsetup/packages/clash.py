@@ -7,9 +7,9 @@ from tfsetup.accelerators.cuda.wheels import rival_wheels
 from tfsetup.model.errors import NothingFits
 from tfsetup.model.plan import Plan
 from tfsetup.model.redact import redact
-from tfsetup.model.requirement import name_of, satisfies
+from tfsetup.model.requirement import name_of, rival_builds, satisfies
 from tfsetup.packages.ownership import Demand
-from tfsetup.packages.uv_failures import write_log
+from tfsetup.packages.uv_failures import names_in, write_log
 from tfsetup.system.process import Finished
 
 _MOST_LINES = 4
@@ -46,10 +46,6 @@ def proof_of(finished: Finished) -> str:
     return redact(re.sub(r"\n +", "\n", text).strip())
 
 
-def names_in(text: str) -> set[str]:
-    return set(re.findall(r"[a-z0-9][a-z0-9-]*", text))
-
-
 def clash(finished: Finished, plan: Plan, demands: Iterable[Demand], *, may_yield: bool, only_wheels: bool) -> Clash:
     proof = proof_of(finished)
     mentioned = names_in(proof)
@@ -64,6 +60,9 @@ def clash(finished: Finished, plan: Plan, demands: Iterable[Demand], *, may_yiel
     ]
     if rivals := mentioned.intersection(rival_wheels(plan.packages)):
         ours.append(f"{min(rivals)} would write the same files as the CUDA wheels that TensorFlow needs.")
+    for name, folder in rival_builds(plan.packages).items():
+        if f"{name}<0" in proof:
+            ours.insert(0, f"{name} would write over the folder {folder} that TensorFlow {plan.tensorflow} brings.")
     subject = f"TensorFlow {plan.tensorflow} and your packages" if plan.packages else "your packages"
     where = f" on Python {plan.python}" if _ABOUT_PYTHON.search(proof) else ""
     message = "\n".join([f"{subject} cannot be installed together{where}", *yours, *_first(ours)])

@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from tfsetup.model.base import map_strings
 from tfsetup.model.errors import BadInput
+from tfsetup.model.placeholders import expanded
 from tfsetup.model.plan import PlannedBuild
 from tfsetup.model.redact import is_masked, with_escaped_login, without_credentials
 from tfsetup.model.request import Sources
@@ -56,6 +58,7 @@ class IndexSettings:
             return self
         if masked := next(filter(is_masked, sources.locations), None):
             raise _token_not_stored(masked, "Give the file that names it again, with -r.")
+        sources = map_strings(sources, lambda text: _with_values(text) if text in sources.locations else text)
         env = self.uv_environment
         main, extras = self.index_url or PUBLIC_INDEX, env.get("UV_EXTRA_INDEX_URL", "").split()
         links = [*filter(None, env.get("UV_FIND_LINKS", "").split(",")), *sources.find_links]
@@ -67,19 +70,34 @@ class IndexSettings:
         if added := [url for url in (sources.index_url, *sources.extra_index_urls) if url and url != main]:
             changed["UV_EXTRA_INDEX_URL"] = " ".join(dict.fromkeys([*extras, main, *added]))
             changed["UV_INDEX_STRATEGY"] = os.environ.get("UV_INDEX_STRATEGY", "unsafe-best-match")
+        if sources.index_order:
+            links += () if self.no_index else map(self._page_of, pinned)
+            changed |= self._in_order([url or main for url in sources.index_order], main)
+        others = (url for url in sources.locations if url not in sources.find_links)
         return dataclasses.replace(
             self,
-            extra_index_urls=(*self.extra_index_urls, *filter(None, [sources.index_url]), *sources.extra_index_urls),
+            extra_index_urls=(*self.extra_index_urls, *others),
             find_links=(*self.find_links, *sources.find_links),
             no_index=self.no_index or sources.no_index,
             trusted_hosts=(*self.trusted_hosts, *sources.trusted_hosts),
-            uv_environment=env | changed | {"UV_FIND_LINKS": ",".join(links)},
+            uv_environment=env | changed | {"UV_FIND_LINKS": ",".join(dict.fromkeys(links))},
             skippable=self.skippable | dict.fromkeys((*sources.extra_index_urls, *sources.find_links), "your files"),
         )
+
+    @staticmethod
+    def _in_order(indexes: list[str], usual: str) -> dict[str, str]:
+        *first, last = indexes
+        own = _variable("UV_INDEX").split() if usual in indexes else []
+        variables = {"UV_INDEX": " ".join(first + own), "UV_DEFAULT_INDEX": last, "UV_INDEX_STRATEGY": "first-index"}
+        return variables if usual in indexes else variables | {"UV_EXTRA_INDEX_URL": ""}
 
     def _page_of(self, project: str) -> str:
         page = f"{(self.index_url or PUBLIC_INDEX).rstrip('/')}/{project}/"
         return f"{page}index.html" if page.startswith("file:") else page
+
+
+def _with_values(text: str) -> str:
+    return with_escaped_login(expanded(text))
 
 
 def folder_only(folder: Path) -> IndexSettings:
@@ -99,7 +117,7 @@ def load_index_settings(index_url: str | None = None, venv: Path | None = None) 
         configured = (_variable("UV_DEFAULT_INDEX", "UV_INDEX_URL"), pip.get("index-url"), uv_index)
         index_url = _unmasked(index_url, filter(None, configured))
     if index_url is not None:
-        index_url = _checked(with_escaped_login(index_url))
+        index_url = _checked(_with_values(index_url))
     named = index_url or _variable("UV_DEFAULT_INDEX", "UV_INDEX_URL") or pip_variables.get("index-url")
     index = named or uv_index or pip.get("index-url")
     if index and (named or not uv_index):

@@ -23,10 +23,6 @@ if TYPE_CHECKING:
     from importlib.metadata import Distribution
 
 _UNREADABLE = (OSError, UnicodeError, AttributeError, TypeError)  # how Pythons answer damaged metadata
-# In a RECORD: what a package cannot run without. Slim images delete headers, tests and the like on purpose.
-_VITAL_ENDINGS = (".pyd", ".dll", ".dylib", "/__init__.py", "/ptxas", "/ptxas.exe", ".bc")
-_SHARED_OBJECT = re.compile(r"\.so[.0-9]*$")
-_NOT_VITAL = re.compile(r"/(include|tests?)/|^nvidia/.*\.py$|^\.")
 
 
 @dataclass(frozen=True)
@@ -144,46 +140,37 @@ class Package:
         rows = csv.reader(re.findall(r'(?m)^"?\.\..*', self._read("RECORD")))
         return {row[0]: int(row[2]) if row[2].isdigit() else None for row in rows if len(row) == 3}
 
-    def edited_files(self) -> list[str]:
-        """Those in site-packages that have changed since the install."""
-        try:
-            installed = (self.info / "RECORD").stat().st_mtime_ns
-        except OSError:
-            return []
-        folder, edited = str(self.folder), []
-        for path, (digest, _) in self.files.items():
-            if digest.startswith("sha256=") and not path.startswith(("..", "/", self.info.name)):
-                with contextlib.suppress(OSError):
-                    is_newer = os.stat(os.path.join(folder, path)).st_mtime_ns > installed
-                    if (
-                        is_newer
-                        and not path.endswith(".pyc")
-                        and record_hash(Path(folder, path).read_bytes()) != digest
-                    ):
-                        edited.append(path)
-        return edited
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Tells this build from another, whoever installed it. Installers write scripts and metadata their own way."""
+        own = sorted(
+            f"{path},{digest}"
+            for path, (digest, _) in self.files.items()
+            if not path.startswith(("..", self.info.name)) and not path.endswith(".pyc")
+        )
+        return hashlib.sha256("\n".join([self.version, *own]).encode()).hexdigest()[:16]
 
-    def missing_vital_files(self) -> list[str]:
-        """Quick enough for every run."""
-        rows = (line.split(",") for line in self._read("RECORD").splitlines())
-        return self._missing(row[0] for row in rows if _is_vital(row[0]) and len(row) == 3 and row[2] != "0")
+    def path_of(self, recorded: str) -> str:
+        """Where lib/ is a link to another disk, the system would follow a ".." there."""
+        path = f"{self.folder}{os.sep}{recorded}"
+        return os.path.normpath(path) if recorded.startswith("..") else path
 
-    def missing_files(self) -> list[str]:
-        """Empty files do not count: several NVIDIA wheels own the same empty __init__.py."""
-        sized = (path for path, (_, size) in self.files.items() if size not in ("", "0"))
-        return self._missing(path for path in sized if not path.endswith(".pyc"))
-
-    def _missing(self, paths: Iterable[str]) -> list[str]:
-        if self.conda_name:  # conda moves and drops files after RECORD is written
-            return []
-        folder = str(self.folder)
-        # Where lib/ is a link to another disk, the system would follow a ".." there.
-        return sorted(path for path in paths if not os.path.exists(os.path.normpath(os.path.join(folder, path))))
-
-
-def _is_vital(path: str) -> bool:
-    is_code = path.endswith(_VITAL_ENDINGS) or (".so" in path and _SHARED_OBJECT.search(path))
-    return bool(is_code) and not _NOT_VITAL.search(path)
+    @functools.cached_property
+    def short_files(self) -> dict[str, int | None]:
+        """Those that are smaller than recorded, with their sizes. None is for one that is gone."""
+        found: dict[str, int | None] = {}
+        for path, (_, recorded) in self.files.items() if self.info.suffix == ".dist-info" else ():
+            if path.endswith((".pyc", "/")):
+                continue
+            try:
+                size = os.stat(self.path_of(path)).st_size
+            except (FileNotFoundError, NotADirectoryError):
+                found[path] = None
+            else:
+                # A script's first line follows the venv, so its size says nothing.
+                if recorded.isdigit() and size < int(recorded) and not path.startswith(".."):
+                    found[path] = size
+        return found
 
 
 def record_hash(content: bytes) -> str:
@@ -202,6 +189,19 @@ def read_packages(folder: Path) -> list[Package]:
             name, version = stem, "".join(Package(stem, "", info)._field("Version")[:1])
         packages.append(Package(canonicalize_name(name), version, info))
     return packages
+
+
+def by_name(packages: Iterable[Package]) -> dict[str, Package]:
+    """conda, and pip with some options, write over a package and leave its metadata. The later one is what imports."""
+    found: dict[str, Package] = {}
+    for package in packages:
+        other = found.get(package.name)
+        found[package.name] = max(other, package, key=_lateness) if other else package
+    return found
+
+
+def _lateness(package: Package) -> tuple[bool, int]:
+    return bool(package.conda_name), package.info.stat().st_mtime_ns
 
 
 def versions_of(packages: Mapping[str, Package]) -> dict[str, str]:

@@ -2,28 +2,48 @@
 
 import os
 import re
-from collections.abc import Mapping
-from urllib.parse import unquote, urlsplit
+from collections.abc import Iterable, Mapping
+from urllib.parse import unquote
 
 from msgspec.structs import replace
 
 from tfsetup.model.manifest import Manifest
 from tfsetup.model.plan import Plan
-from tfsetup.model.redact import without_credentials
-from tfsetup.model.requirement import name_of
+from tfsetup.model.redact import without_credentials, without_login
+from tfsetup.model.requirement import local_path, name_of, url_of
 from tfsetup.packages.installed import Package
 from tfsetup.packages.lock import LockEntry
+from tfsetup.system.files import has_hash
 
-_GIT_LINE = re.compile(r"(.*?git\+(\w+://[^/]*/[^@#\s]*))(@[^#\s]*)?(.*)")
+_GIT_LINE = re.compile(r"(.*?git\+((?:\w+://[^/]*/|\$\{\w+\})[^@#\s]*))(@[^#\s]*)?(.*)")
 _COMMIT = re.compile(r"@[0-9a-f]{40}\b")
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 
 
 def same_place(first: str | None, second: str | None) -> bool:
     def place(url: str | None) -> str:
-        return re.sub(r"[#\[].*", "", unquote(without_credentials(url or ""))).rstrip("/")
+        return re.sub(r"[#\[].*", "", unquote(without_login(url or ""))).rstrip("/")
 
     return bool(first) and place(first) == place(second)
+
+
+def with_credentials_from(lines: Iterable[str], locked_url: str) -> str:
+    """A lock holds no credentials, and the line that it was made from may."""
+    locked_git = _GIT_LINE.fullmatch(locked_url)
+    for url in filter(None, map(url_of, lines)):
+        git = _GIT_LINE.fullmatch(url)
+        if git and locked_git and same_place(git[2], locked_git[2]):
+            return locked_url.replace(locked_git[2], git[2], 1)
+        if not git and not url.startswith("file:") and same_place(url, locked_url):
+            return url.partition("#")[0] + "".join(locked_url.partition("#")[1:])
+    return locked_url
+
+
+def recorded_url(entry: LockEntry) -> str:
+    """What a package's direct_url.json is to say, without any secret."""
+    url = without_credentials(entry.url or "")
+    git = _GIT_LINE.fullmatch(url)
+    return git[2] if git else url.partition("#")[0]
 
 
 def came_from(package: Package, entry: LockEntry) -> bool:
@@ -34,20 +54,28 @@ def came_from(package: Package, entry: LockEntry) -> bool:
 
 def has_changed_folder(package: Package) -> bool:
     """As uv judges it: by the files that declare the project."""
-    if not (package.url or "").startswith("file:") or _COMMIT.search(package.requirement):
+    folder = local_path(package.url)
+    if folder is None or _COMMIT.search(package.requirement):
         return False
-    from urllib.request import url2pathname
-
-    folder = url2pathname(urlsplit(package.url or "").path)
     installed = _modified(package.info / "direct_url.json")
-    return any(_modified(os.path.join(folder, name)) > installed for name in _PROJECT_FILES)
+    return any(_modified(folder / name) > installed for name in _PROJECT_FILES)
 
 
-def changed_folders(plan: Plan, packages: Mapping[str, Package]) -> list[str]:
-    """The requested projects whose dependencies may be others by now."""
-    places = [line[line.index("file:") :].partition(" ;")[0] for line in plan.requirements if "file:" in line]
-    requested = (each for each in packages.values() if any(same_place(place, each.url) for place in places))
-    return [package.name for package in requested if has_changed_folder(package)]
+def changed_sources(lines: Iterable[str], packages: Mapping[str, Package], recorded: Iterable[LockEntry]) -> list[str]:
+    """The requested packages whose project or wheel on this machine has changed since they were installed."""
+    places = [url for url in map(url_of, lines) if local_path(url)]
+    requested = [each for each in packages.values() if places and any(same_place(url, each.url) for url in places)]
+    hashes = {entry.name: entry.hashes for entry in recorded} if requested else {}
+    return [each.name for each in requested if has_changed_folder(each) or _is_rebuilt(each, hashes.get(each.name, ()))]
+
+
+def _is_rebuilt(package: Package, hashes: tuple[str, ...]) -> bool:
+    file = local_path(package.url)
+    if not hashes or file is None or not os.path.isfile(file):
+        return False
+    # ctime also shows a file that was copied with its old time. On Windows it is the time of creation.
+    is_touched = max(file.stat().st_ctime, file.stat().st_mtime) >= _modified(package.info / "direct_url.json")
+    return is_touched and not has_hash(file, hashes)
 
 
 def _modified(path: str | os.PathLike[str]) -> float:

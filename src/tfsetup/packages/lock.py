@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Final, Literal
 
 import msgspec
 from msgspec.structs import replace
@@ -15,24 +15,25 @@ from tfsetup.accelerators.cuda.wheels import cuda_family
 from tfsetup.model.base import Dotted, Value, decode, parse_json
 from tfsetup.model.errors import BadInput
 from tfsetup.model.plan import Backend, Plan
-from tfsetup.model.redact import without_credentials
+from tfsetup.model.redact import without_credentials, without_login
 from tfsetup.model.request import Request, Sources
-from tfsetup.model.requirement import logical_lines
+from tfsetup.model.requirement import URL, logical_lines
 from tfsetup.system.files import read_user_text
 
+_FORMAT: Final = 3
 _HEADER = "# tfsetup-lock: "
 _STACK_HEADER = "# tfsetup-stack: TensorFlow's own NVIDIA wheels"
 # pip would put everything into one folder, so a wheel that another entry would overwrite is hidden from it.
 _HIDDEN = "#| "
 _FIX = "Use the tfsetup/lock.txt of a venv that tfsetup installed. For other lists of packages, use -r."
 _NAME = r"(?P<name>[A-Za-z0-9][A-Za-z0-9._-]*)(\[[\w,.-]*\])?"
-_URL = r"(?P<url>[a-z][a-z0-9+]*://\S+)"
+_URL = rf"(?P<url>{URL})"
 _FORMS = [re.compile(form) for form in (rf"{_NAME}==(?P<version>[\w.+!-]+)", rf"{_NAME} @ {_URL}", rf"(-e )?{_URL}")]
 _HASH = re.compile(r"\s+--hash=(sha\d{3}:[0-9a-f]{64,128}|md5:[0-9a-f]{32})\b")
 
 
 class LockMetadata(Value, frozen=True):
-    format: Literal[1, 2]  # 2 has a private stack
+    format: Literal[1, 2, 3]  # 2 has a private stack, and 3 has ties and overrides
     backend: Backend
     tensorflow: str
     python: Dotted
@@ -63,6 +64,17 @@ class LockEntry:
     def text(self) -> str:
         return " \\\n    ".join([self.requirement, *(f"--hash={digest}" for digest in self.hashes)])
 
+    def is_same_as(self, other: "LockEntry") -> bool:
+        """By hash, commit or path. One list of hashes may be the longer, since an index can gain wheels."""
+        if (self.name, self.version, self._place) != (other.name, other.version, other._place):
+            return False
+        own, others = set(self.hashes), set(other.hashes)
+        return own <= others or others <= own
+
+    @property
+    def _place(self) -> str | None:
+        return self.url and without_login(self.url)
+
 
 @dataclass(frozen=True)
 class Lock:
@@ -81,12 +93,9 @@ class Lock:
 
     @property
     def text(self) -> str:
-        fields = msgspec.to_builtins(replace(self.metadata, format=2 if self.stack else 1))
+        fields = msgspec.to_builtins(replace(self.metadata, format=_FORMAT))
         fields["sources"] = msgspec.to_builtins(replace(self.metadata.sources.without_credentials(), hashes={}))
-        # Left out where they say nothing, so that an older lock is written again as it was.
-        usual: dict[str, object] = {"sources": {}, "only_wheels": None, "qualified": True}
-        said = {key: value for key, value in fields.items() if key not in usual or value != usual[key]}
-        header = _HEADER + msgspec.json.encode(said).decode()
+        header = _HEADER + msgspec.json.encode(fields).decode()
         usage = "# Install it with: tfsetup install --lock FILE"
         return f"{header}\n{usage}\n{without_credentials(as_requirements(self.entries) + self._stack_text())}"
 
@@ -111,9 +120,15 @@ def pinned_versions(entries: Iterable[LockEntry]) -> dict[str, str]:
     return {entry.name: entry.version for entry in entries if entry.name and entry.version}
 
 
+def not_among(entries: Iterable[LockEntry], recorded: Iterable[LockEntry]) -> list[LockEntry]:
+    """The entries that stand for other files than any of those `recorded`."""
+    known = {entry.name or entry.url: entry for entry in recorded}
+    return [entry for entry in entries if not ((old := known.get(entry.name or entry.url)) and entry.is_same_as(old))]
+
+
 def metadata_of(plan: Plan, request: Request) -> LockMetadata:
     return LockMetadata(
-        format=1,
+        format=_FORMAT,
         backend=plan.backend,
         tensorflow=plan.tensorflow,
         python=plan.python,
@@ -151,7 +166,9 @@ def read_lock(path: Path) -> Lock:
     header = re.search(rf"(?m)^\s*{_HEADER}(.*)$", text)
     if header is None:
         raise BadInput("malformed-file", f"{path} is not a tfsetup lock: it has no `{_HEADER.strip()}` line", _FIX)
-    metadata = decode(parse_json(header[1], f"the header of {path}", _FIX), LockMetadata, str(path), _FIX, newest=2)
+    metadata = decode(
+        parse_json(header[1], f"the header of {path}", _FIX), LockMetadata, str(path), _FIX, newest=_FORMAT
+    )
     main, _, stack_text = text.partition(_STACK_HEADER)
     entries = parse_entries(main, str(path))
     stack = parse_entries(re.sub(rf"(?m)^{re.escape(_HIDDEN)}", "", stack_text), f"the stack in {path}")

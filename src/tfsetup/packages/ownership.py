@@ -11,7 +11,7 @@ from tfsetup.accelerators.cuda.wheels import cuda_family, stack_of, without_stac
 from tfsetup.accelerators.metal import PLUGIN
 from tfsetup.model.manifest import Manifest
 from tfsetup.model.plan import Plan, outside_limits
-from tfsetup.model.requirement import name_of, satisfies
+from tfsetup.model.requirement import name_of, rival_builds, satisfies, url_of
 from tfsetup.packages.installed import Package, closure, versions_of
 from tfsetup.packages.located import same_place
 
@@ -33,9 +33,31 @@ class Survey:
     preferred: dict[str, str] = field(default_factory=dict)
     leaving: frozenset[str] = frozenset()  # these go, unless the new lock has them
     staying: dict[str, str] = field(default_factory=dict)  # the versions of all others
+    by_hand: tuple[Package, ...] = ()  # the user installed these from some index, and nothing says which
+    displaced: dict[str, str] = field(default_factory=dict)  # the new URL of each editable one that has moved
+    restored: frozenset[str] = frozenset()  # a rollback puts back their own files
 
 
 EMPTY_VENV = Survey()
+
+
+def was_replaced(package: Package, manifest: Manifest) -> bool:
+    """Whether it is another version, or another build, than the one that the manifest records."""
+    if package.name in manifest.fingerprints and not package.conda_name:
+        return manifest.fingerprints[package.name] != package.fingerprint
+    return manifest.installed.get(package.name, package.version) != package.version
+
+
+def is_tfsetups(package: Package, manifest: Manifest) -> bool:
+    """Whether tfsetup installed these very files."""
+    if package.conda_name or was_replaced(package, manifest):
+        return False
+    if package.name in manifest.fingerprints or package.url is None:
+        return True
+    # Older manifests have no fingerprints. There, a package from a folder or a URL must have been asked for.
+    place = url_of(package.requirement) or ""
+    lines = (line for line in manifest.request.requirements if url_of(line))
+    return any(name_of(line) == package.name or place.startswith(str(url_of(line))) for line in lines)
 
 
 def needed_by(users: list[Package], packages: dict[str, Package], plan: Plan) -> set[str]:
@@ -60,20 +82,33 @@ class Ownership:
     upgrade: bool = False
     new_python: bool = False
     private_stack: bool = True
+    displaced: dict[str, str] = field(default_factory=dict)
+    restored: frozenset[str] = frozenset()
 
     def survey(self) -> Survey:
         carried = sorted(self._tied_to_release)
         if self.new_python:
-            carried += [package.requirement for package in self._users]
-        leaving = (self._replaceable - self._needed_by_users) | self._builds
+            carried += [self._line_for(package) for package in self._users]
+        leaving = ((self._replaceable - self._needed_by_users) | self._builds) - self.restored
+        untouchable = set() if self.new_python else self._from_elsewhere | self._unpublished
         return Survey(
             demands=(*self._demands(), *self._conda_pins()),
             carried=tuple(carried),
-            untouchable=frozenset(() if self.new_python else self._from_elsewhere | self._unpublished),
+            untouchable=frozenset(untouchable | self.restored),
             preferred={name: each.version for name, each in self.packages.items() if name not in self._free_to_move},
             leaving=frozenset(leaving),
             staying={name: each.version for name, each in self.packages.items() if name not in leaving},
+            by_hand=tuple(filter(self._is_from_unknown_index, self._users)),
+            displaced={name: url for name, url in self.displaced.items() if name in untouchable},
+            restored=self.restored,
         )
+
+    def _line_for(self, package: Package) -> str:
+        return f"-e {self.displaced[package.name]}" if package.name in self.displaced else package.requirement
+
+    def _is_from_unknown_index(self, package: Package) -> bool:
+        """Distributions patch the installers that they put into a new venv, so those are no index's."""
+        return not (package.url or package.conda_name or package.name in ("pip", "setuptools", "wheel"))
 
     @cached_property
     def _condas(self) -> set[str]:
@@ -125,10 +160,11 @@ class Ownership:
     @cached_property
     def _from_elsewhere(self) -> set[str]:
         """What the user installed from a folder or a URL. No index can give it back, so it is never replaced."""
-        recorded = self.manifest.installed if self.manifest else {}
-        found = set()
+        manifest, found = self.manifest, set()
         for name, package in self.packages.items():
-            is_from_url = package.url is not None and recorded.get(name) != package.version
+            is_from_url = package.url is not None and (
+                manifest is None or name not in manifest.installed or was_replaced(package, manifest)
+            )
             if (is_from_url or package.editable) and not self._was_requested(package):
                 found.add(name)
         return found - self._builds - self._requested
@@ -136,12 +172,15 @@ class Ownership:
     def _was_requested(self, package: Package) -> bool:
         """Whether tfsetup itself installed it, for a line such as `-e .`."""
         lines = self.manifest.request.requirements if self.manifest and package.name in self.manifest.added else ()
-        return any(same_place(line.removeprefix("-e ").partition(" ;")[0], package.url) for line in lines)
+        return any(same_place(url_of(line), self.displaced.get(package.name, package.url)) for line in lines)
 
     @cached_property
     def _replaceable(self) -> set[str]:
         """Nothing else is ever removed."""
-        return (self._added_by_tfsetup | self._builds | self._gpu_parts) - self._from_elsewhere - self._condas
+        old_keras = self._dependencies_of_builds() & rival_builds(self.plan.packages).keys()
+        return (
+            (self._added_by_tfsetup | self._builds | self._gpu_parts | old_keras) - self._from_elsewhere - self._condas
+        )
 
     @cached_property
     def _outside_limits(self) -> set[str]:
@@ -151,22 +190,30 @@ class Ownership:
     def _tied_to_release(self) -> set[str]:
         """These came with the old release or are bound to it, so they follow the new one and do not hold it back."""
         tied = self._dependencies_of_builds() | self._outside_limits
-        return tied - self._replaceable - self._from_elsewhere - self._condas - self._site_plan.packages.keys()
+        return (
+            tied
+            - self.restored
+            - self._replaceable
+            - self._from_elsewhere
+            - self._condas
+            - self._site_plan.packages.keys()
+        )
 
     @cached_property
     def _users(self) -> list[Package]:
         """The user's own packages: all that this install does not manage."""
         managed = self._replaceable | self._tied_to_release | self._requested | self._site_plan.packages.keys()
         managed -= self._from_elsewhere
-        return [package for name, package in self.packages.items() if name not in managed]
+        return [package for name, package in self.packages.items() if name not in managed | self.restored]
 
     @cached_property
     def _needed_by_users(self) -> set[str]:
-        return needed_by(self._users, self.packages, self.plan)
+        restored = [self.packages[name] for name in self.restored]
+        return needed_by(self._users + restored, self.packages, self.plan)
 
     def _demands(self) -> Iterator[Demand]:
         """What the staying packages need. A demand that is unmet already is no reason to refuse."""
-        planned = self._builds | self._requested | self._site_plan.packages.keys()
+        planned = self.restored | self._builds | self._requested | self._site_plan.packages.keys()
         kept_for_users = (self._needed_by_users & self._added_by_tfsetup) - planned
         for package in (*self._users, *(self.packages[name] for name in sorted(kept_for_users))):
             for requirement in package.requires(self.plan.platform, self.plan.python):

@@ -10,7 +10,7 @@ import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Final, Literal
 from urllib.parse import quote, unquote
 
 import msgspec
@@ -20,13 +20,15 @@ from tfsetup.model.errors import BadInput
 from tfsetup.model.fixes import Run
 from tfsetup.model.plan import Backend
 from tfsetup.model.redact import without_credentials
+from tfsetup.model.request import Sources
+from tfsetup.model.requirement import FILE_URL, path_of
 from tfsetup.packages.lock import LockEntry, as_requirements, parse_entries, pinned_versions
 from tfsetup.packages.variants import Variant, holds_for
 from tfsetup.system.files import read_user_text
 
+FORMAT: Final = 2
 HEADER = "# tfsetup-project-lock: "
 RENEW = Run("Renew it", ("lock",))
-FILE_URL = re.compile(r"(?<![\w+])file:///[^\s\[#]*")  # but not git+file
 _STACK_HEADER = "# tfsetup-stack: "
 _HIDDEN = "#| "  # from pip, which would install every stack
 _ROOT = "file://${PROJECT_ROOT}"  # uv gives that variable the working folder
@@ -51,10 +53,11 @@ class LockedRequest(Value, frozen=True, omit_defaults=True):
     cpu_only: bool = False
     platforms: tuple[str, ...] = ()
     local: dict[str, str] = {}  # a digest of what each local wheel or folder requires
+    sources: Sources = Sources()  # only its rules
 
 
 class Header(Value, frozen=True):
-    format: Literal[1]
+    format: Literal[1, 2]  # 2 has `sources`
     tensorflow: Annotated[str, msgspec.Meta(pattern=r"^[0-9][0-9a-z.]*\Z")]
     variants: dict[_Platform, dict[Backend, tuple[Dotted, ...]]]  # the Pythons
     pins: int  # how many lines it has, so that a file that was cut short is noticed
@@ -122,11 +125,6 @@ class ProjectLock:
         return "".join(parts)
 
 
-def path_of(file_url: str) -> Path:
-    path = unquote(file_url.removeprefix("file://"))
-    return Path(path.lstrip("/") if os.name == "nt" and path[2:3] == ":" else path)
-
-
 def with_relative_paths(text: str, folder: Path) -> str:
     """So that it means the same in every copy of the project."""
 
@@ -147,12 +145,6 @@ def with_absolute_paths(text: str, folder: Path) -> str:
     return re.sub(rf"{re.escape(_ROOT)}([^\s\[#]*)", absolute, text)
 
 
-def with_login_of(requirement: str, locked_url: str) -> str:
-    """A lock holds no credentials. The project's own line may have them, from a variable."""
-    origin = re.search(r"://[^\s/]+@[^\s/]+/", requirement)
-    return locked_url.replace(without_credentials(origin[0]), origin[0], 1) if origin else locked_url
-
-
 def read_project_lock(path: Path) -> ProjectLock:
     text = read_user_text(path, "lock")
     if re.search(r"(?m)^<{7} ", text):
@@ -161,7 +153,7 @@ def read_project_lock(path: Path) -> ProjectLock:
     found = re.search(rf"(?m)^{HEADER}(.*)$", main)
     if found is None:
         raise BadInput("malformed-file", f"{path} is not a project's lock: it has no `{HEADER.strip()}` line", _FIX)
-    header = decode(parse_json(found[1], f"the header of {path}", _FIX), Header, str(path), _FIX)
+    header = decode(parse_json(found[1], f"the header of {path}", _FIX), Header, str(path), _FIX, newest=FORMAT)
     pins = tuple(_parse_pins(with_absolute_paths(main, path.parent), path))
     stacks = tuple(_parse_stack(section, path) for section in sections)
     if (count := count_pins(pins, stacks)) != header.pins:

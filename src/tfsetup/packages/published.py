@@ -46,7 +46,7 @@ class Published:
 def look_up(entries: Iterable[LockEntry], compiler: Compiler) -> dict[str, Published]:
     """For those that come from an index."""
     pins = [entry.requirement for entry in entries if entry.version]
-    packages = msgspec.toml.decode(compiler.pylock(pins), type=_Pylock).packages if pins else []
+    packages = msgspec.toml.decode(compiler.pylock(pins, ["--no-deps"]), type=_Pylock).packages if pins else []
     found = {}
     for package in packages:
         dates = (file.upload_time for file in (package.sdist, *package.wheels) if file and file.upload_time)

@@ -1,20 +1,30 @@
 """Turns a plan into a lock. The recipe's pins give way to the user's requirements, but only within its limits."""
 
 import dataclasses
+import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tfsetup.accelerators.cuda.wheels import rival_wheels
-from tfsetup.model.errors import NothingFits
+from tfsetup.model.errors import BadInput, NothingFits
 from tfsetup.model.plan import Bound, Plan, is_waivable
 from tfsetup.model.redact import redact
-from tfsetup.model.request import Request
-from tfsetup.model.requirement import in_short, name_of
+from tfsetup.model.request import Request, Sources, Tie
+from tfsetup.model.requirement import (
+    applies,
+    in_short,
+    local_path,
+    name_of,
+    other_requirements,
+    parse_named,
+    rival_builds,
+    url_of,
+)
 from tfsetup.packages import conda_lines
 from tfsetup.packages.builds import SLOW_TO_BUILD, build_options, is_source_location
-from tfsetup.packages.clash import clash, names_in, proof_of
+from tfsetup.packages.clash import clash, proof_of
 from tfsetup.packages.clash import refuse_broken_demands as refuse_broken_demands
 from tfsetup.packages.compiler import Compiler
 from tfsetup.packages.hashes import on_usual_index, with_given_hashes
@@ -23,8 +33,9 @@ from tfsetup.packages.lock import Lock, LockEntry, metadata_of
 from tfsetup.packages.ownership import EMPTY_VENV, Survey
 from tfsetup.packages.published import has_compiled_wheels, look_up
 from tfsetup.packages.uv import Uv
-from tfsetup.packages.uv_failures import cause_of, error_text, failed_build, failure
+from tfsetup.packages.uv_failures import cause_of, error_text, failed_build, failure, names_in
 from tfsetup.system.process import Finished
+from tfsetup.system.quoting import quoted
 
 
 def for_python(version: str) -> list[str]:
@@ -47,6 +58,7 @@ def resolve(
     Unless it is `strict`, it gives way as a last resort: it compiles, waives an add-on's limit, or frees a conda pin.
     """
     refuse_broken_demands(dict.fromkeys(rival_wheels(plan.packages)), survey.demands)
+    _refuse_missing_paths(plan)
     return _Resolver(plan, request, survey, Compiler(uv, scratch, target), strict).run()
 
 
@@ -56,7 +68,8 @@ class _Resolver:
     def __init__(self, plan: Plan, request: Request, survey: Survey, usual: Compiler, strict: bool) -> None:
         self._plan, self._request, self._survey, self._strict = plan, request, survey, strict
         self._usual = usual
-        self._compiler = dataclasses.replace(usual, uv=usual.uv.with_sources(request.sources, plan.packages))
+        self._compiler = dataclasses.replace(usual, uv=usual.uv.with_sources(request.sources, plan))
+        _refuse_overridden_ties(request.sources, self._compiler.uv.ties)
         self._has_users_packages = bool(plan.requirements or survey.carried)
         self._only_wheels = bool(request.only_wheels) or not self._has_users_packages
         kept = {name: pin for name, pin in survey.preferred.items() if name not in plan.build_names}
@@ -91,12 +104,18 @@ class _Resolver:
         bounds = [*(f"{limit.package}{limit.versions}" for limit in limits), *_bounds(plan, survey), *self._foreign]
         options = build_options(plan, sources, only_wheels=self._only_wheels, as_wheels=self._as_wheels)
         options += ["--prerelease=allow"] * sources.prereleases
+        if sources.exclude_newer:  # it is for the user's packages, since a recipe's pins are qualified as a set
+            options += [f"--exclude-newer={sources.exclude_newer}"]
+            options += [f"--exclude-newer-package={name}=false" for name in sorted({*plan.packages, "tensorflow"})]
+        overrides = other_requirements(sources.overrides)
         preferred = {f"{name}=={version}" for name, version in self._preferred.items()}
         for roots in self._roots_to_try():
             # uv looks for a preferred version on one index only, so what is required exactly is left out.
             others = sorted(preferred - set(roots))
             excluded = _excluded(plan, survey)
-            finished = self._compiler.run(roots, options, bounds=bounds, excluded=excluded, preferred=others)
+            finished = self._compiler.run(
+                roots, options, bounds=bounds, excluded=excluded, preferred=others, overrides=overrides
+            )
             if finished.ok or cause_of(finished).code != "no-solution":
                 break
             if _index_lacks_pin(finished, plan, self._preferred):
@@ -189,6 +208,7 @@ class _Resolver:
         plan, sources = self._plan, self._request.sources
         if self._compiler.uv != self._usual.uv:
             ours = [entry for entry in entries if entry.version and entry.name in {*plan.packages, *plan.build_names}]
+            ours = [entry for entry in ours if entry.name not in self._compiler.uv.ties]
             usual = on_usual_index(ours, self._usual)
             accepted = usual.keys() | set(map(name_of, plan.requirements))
             if foreign := [f"{entry.name}!={entry.version}" for entry in ours if entry.name not in accepted]:
@@ -204,8 +224,38 @@ class _Resolver:
             notes.append(f"Built from source, for lack of a wheel: {in_short(self._built)}.")
         if locations := self._request.sources.locations:
             where = in_short(map(redact, locations))
-            notes.append(f"Your files add {where}. TensorFlow's own packages come from the usual index.")
+            tied = sorted(self._compiler.uv.ties.keys() & self._plan.packages.keys())
+            but = f", but for {in_short(tied)}" if tied else ""
+            notes.append(f"Your files add {where}. TensorFlow's own packages come from the usual index{but}.")
         return tuple(notes)
+
+
+def _refuse_missing_paths(plan: Plan) -> None:
+    """Not when a file is read, since a provisioning file may name a path on its hosts."""
+    for line in plan.requirements:
+        path, requirement = local_path(url_of(line)), parse_named(line)
+        if (
+            path is None
+            or os.path.exists(path)
+            or (requirement and not applies(requirement, plan.platform, plan.python))
+        ):
+            continue
+        raise BadInput(
+            "bad-requirement",
+            f"{requirement.name if requirement else 'a package'} is to come from {path}, which does not exist",
+            "Correct or remove its line. A list that `pip freeze` wrote names paths of the machine that it ran on.\n"
+            f"If the venv remembers the line from an earlier install, add:  --without {quoted(name_of(line))}",
+        )
+
+
+def _refuse_overridden_ties(sources: Sources, ties: Mapping[str, Tie]) -> None:
+    for line in sources.overrides:
+        if name_of(line) in ties and not url_of(line):
+            raise BadInput(
+                "unsupported-setting",
+                f"tfsetup cannot follow `override-dependencies` for {name_of(line)}, which also has its own source",
+                "Write the URL of its wheel into the override, or remove the override.",
+            )
 
 
 def _refuse_sources(entries: Sequence[LockEntry]) -> None:
@@ -217,7 +267,7 @@ def _refuse_sources(entries: Sequence[LockEntry]) -> None:
 def _bounds(plan: Plan, survey: Survey) -> list[str]:
     return [
         *([f"tensorflow=={plan.tensorflow}"] if plan.packages else []),
-        *(f"{name}<0" for name in rival_wheels(plan.packages)),
+        *(f"{name}<0" for name in (*rival_wheels(plan.packages), *rival_builds(plan.packages))),
         *(f"{each.requirement.name}{each.requirement.specifier}" for each in survey.demands),
         *plan.constraints,
     ]

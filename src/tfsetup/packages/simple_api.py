@@ -16,6 +16,7 @@ from packaging.version import Version
 
 from tfsetup.model.codes import Code
 from tfsetup.model.errors import BadInput, InstallFailed
+from tfsetup.model.placeholders import concealed
 from tfsetup.model.redact import redact
 from tfsetup.packages.http import IndexSession
 from tfsetup.packages.indexes import PUBLIC_INDEX, IndexSettings
@@ -104,7 +105,7 @@ class Index:
         return (Path(url2pathname(urlsplit(page).path)) / "index.html").read_bytes(), False, page
 
     def _failure(self, code: Code, what: str, fix: str) -> InstallFailed:
-        return InstallFailed(code, f"the index {redact(self.url)} {what}", fix)
+        return InstallFailed(code, f"the index {redact(concealed(self.url))} {what}", fix)
 
 
 def hashes_on_pages(name: str, version: str, indexes: IndexSettings) -> tuple[str, ...]:

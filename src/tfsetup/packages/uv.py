@@ -1,19 +1,27 @@
 """Runs uv with the user's index settings and nothing from a nearby project, and retries where that helps."""
 
+import contextlib
 import dataclasses
 import os
 import re
+import sys
+import tempfile
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import tomli
 from uv import find_uv_bin
 
+from tfsetup.model.placeholders import concealed, expanded
+from tfsetup.model.plan import Plan
 from tfsetup.model.progress import Progress
-from tfsetup.model.redact import without_credentials
-from tfsetup.model.request import Sources
-from tfsetup.packages.indexes import IndexSettings
+from tfsetup.model.redact import without_login
+from tfsetup.model.request import Sources, Tie
+from tfsetup.model.requirement import holds_on, local_path
+from tfsetup.packages.indexes import PUBLIC_INDEX, IndexSettings
+from tfsetup.packages.ties import tie_files
 from tfsetup.packages.uv_failures import cause_of, failure
 from tfsetup.system import process
 
@@ -36,6 +44,7 @@ class Uv:
     indexes: IndexSettings
     cache_dir: Path | None = None  # None: uv's own
     progress: Progress = field(default_factory=Progress)
+    ties: Mapping[str, Tie] = field(default_factory=dict)  # by package
 
     @property
     def environment(self) -> dict[str, str]:
@@ -50,18 +59,42 @@ class Uv:
                 env[name] = separator.join(url for url in env[name].split(separator) if url not in _unreachable)
         return env
 
-    def with_sources(self, sources: Sources, pinned: Iterable[str] = ()) -> "Uv":
+    def with_sources(self, sources: Sources, plan: Plan) -> "Uv":
         """For the user's own packages. A bundle's folder stays the only source."""
-        is_offline = "UV_OFFLINE" in self.indexes.uv_environment
-        return self if is_offline else dataclasses.replace(self, indexes=self.indexes.with_sources(sources, pinned))
+        if "UV_OFFLINE" in self.indexes.uv_environment:
+            return self
+        ties = {tie.package: tie for tie in sources.ties[::-1] if holds_on(tie.marker, plan.platform, plan.python)}
+        return dataclasses.replace(self, indexes=self.indexes.with_sources(sources, plan.packages), ties=ties)
+
+    @contextlib.contextmanager
+    def reading(self, lines: Iterable[str]) -> Iterator[list[str]]:
+        """Files for uv that hold these requirements. They may hold credentials too, so they last for one run."""
+        lines = [self._readable(line) for line in lines]
+        with tempfile.TemporaryDirectory(prefix="tfsetup-") as folder:
+            listing = Path(folder, "requirements.txt")
+            listing.write_text("".join(f"{line}\n" for line in lines), "utf-8")
+            requirements = [line.partition(" \\\n")[0] for line in lines]  # without their hashes
+            ties = tie_files(requirements, self.ties, self.indexes.index_url or PUBLIC_INDEX, Path(folder, "ties"))
+            yield [path.as_uri() for path in (listing, *ties)]
+
+    def _readable(self, line: str) -> str:
+        """uv fills in variables itself, and writes them back as they were. But it passes over one that is not set."""
+        expanded(line)
+        unnamed = re.match(r"(-e )?(file:\S*%23[^\s\[]*)(\[\S*\])?(.*)", line, re.S)
+        path = unnamed and local_path(unnamed[2])
+        if unnamed is None or path is None:
+            return line
+        # uv cuts a path at a `#` unless the line names its package. Only from within that folder can it tell the name.
+        folder, target = (path, ".") if path.is_dir() else (path.parent, f"./{path.name}")
+        with self.reading([target]) as [listing]:
+            options = ["--no-deps", "--format=pylock.toml", "--python", sys.executable, *self.index_options]
+            pylock = self.run("pip", "compile", listing, "--directory", folder, *options).stdout
+        name = tomli.loads(pylock)["packages"][0]["name"]
+        return f"{unnamed[1] or ''}{name}{unnamed[3] or ''} @ {unnamed[2]}{unnamed[4]}"
 
     @property
     def index_options(self) -> list[str]:
         return ["--no-index"] if self.indexes.no_index else []
-
-    @property
-    def wheel_options(self) -> list[str]:
-        return ["--only-binary", ":all:", *self.index_options]
 
     def command(self, *arguments: str | Path) -> process.Command:
         return [find_uv_bin(), "--color", "never", *arguments]
@@ -76,6 +109,7 @@ class Uv:
             finished = process.run(self.command(*arguments, *refresh), env=env, timeout=TIME_LIMIT, on_stderr=on_line)
             if finished.ok:
                 return finished
+            finished = dataclasses.replace(finished, stderr=concealed(finished.stderr))
             cause = cause_of(finished)
             if cause.code == "tls-untrusted" and "UV_SYSTEM_CERTS" not in env:
                 certificates["UV_SYSTEM_CERTS"] = "1"  # a company's authority is often in the system's store only
@@ -92,9 +126,9 @@ class Uv:
     def _skip_failed_index(self, finished: process.Finished) -> bool:
         """pip does without an extra index that does not answer, where uv would stop."""
         for url, origin in self.indexes.skippable.items():
-            address = without_credentials(url).rstrip("/")
+            address = without_login(concealed(url)).rstrip("/")
             listing = rf"{re.escape(address)}(/[a-z0-9-]+)?/?(?![^\s`)])"
-            if url not in _unreachable and re.search(listing, without_credentials(finished.stderr)):
+            if url not in _unreachable and re.search(listing, without_login(finished.stderr)):
                 _unreachable.add(url)
                 self.progress.warn(f"The extra index {address} does not answer, and is left out. It is in {origin}.")
                 return True

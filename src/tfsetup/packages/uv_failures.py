@@ -129,6 +129,10 @@ def error_text(finished: Finished) -> str:
     return redact("\n".join(line[:1500] for line in lines[:_MAX_QUOTED_LINES] if line.strip()))
 
 
+def names_in(text: str) -> set[str]:
+    return set(re.findall(r"[a-z0-9][a-z0-9-]*", text))
+
+
 def failed_build(finished: Finished) -> str | None:
     """The package whose own build code failed."""
     match = _FAILED_BUILD.search(finished.stderr)

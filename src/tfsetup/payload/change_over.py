@@ -31,6 +31,12 @@ GUARD = "00-tfsetup-change-over.pth"  # the first that Python reads
 JOURNAL = "journal.json"
 LOCK = "journal.lock"
 BYTECODE = "__pycache__"
+_CONFIG = "pyvenv.cfg"
+_INTERPRETER = ("python", "activate", "deactivate", "pydoc")  # how the files that make a venv's bin folder begin
+
+
+class UnusableJournal(Exception):
+    """Nothing tells how far the change-over came."""
 
 
 def identity_of(status: os.stat_result) -> Identity:
@@ -211,18 +217,65 @@ def _lock(descriptor: int) -> None:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
 
 
+def sync(path: str) -> None:
+    """Have a file, or a folder's list of names, written to the disk. Some systems cannot, as Windows for folders."""
+    with contextlib.suppress(OSError):
+        descriptor = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
 def read_journal(work: str) -> dict[str, Any] | None:
     try:
         with open(os.path.join(work, JOURNAL), encoding="utf-8") as file:
-            journal: dict[str, Any] = json.load(file)
+            journal = json.load(file)
     except FileNotFoundError:
         return None
+    except ValueError:
+        journal = None
+    if not isinstance(journal, dict) or not isinstance(journal.get("format"), int):
+        raise UnusableJournal("its journal is damaged")
     return journal
+
+
+def _for_this_copy(journal: dict[str, Any], work: str, root: str) -> dict[str, Any]:
+    """In a copy of the venv, every file has another inode. The lock file shows whether this is one."""
+    recorded, found = journal.get("lock"), identity(os.path.join(work, LOCK))
+    if recorded is None or found == recorded:
+        return journal
+    if found is None or found[1:] != recorded[1:]:
+        raise UnusableJournal("the venv was copied without the times of its files")
+    changes = []
+    for path, before, after in journal["changes"]:
+        now = identity(os.path.join(root, path))
+        is_same_file = before and now and not is_folder(before) and now[1:] == before[1:]
+        changes.append((path, now if is_same_file else before, after))
+    return {**journal, "changes": changes, "exchange": None}
+
+
+def _without_new_venv(changes: list[Change], root: str, site: str) -> list[Change]:
+    """`python -m venv` may have made the venv again since the kill. It takes over the files that it finds."""
+    found = identity(os.path.join(root, _CONFIG))
+    recorded = [(before, after) for path, before, after in changes if path == _CONFIG]
+    if found is None or not recorded or any(each and each[1:] == found[1:] for each in recorded[0]):
+        return changes
+
+    def is_the_venvs(path: str) -> bool:
+        folder, name = os.path.split(path)
+        if folder in ("bin", "Scripts"):
+            return name.lower().startswith(_INTERPRETER)
+        return path in (_CONFIG, "lib64") or is_within(site + os.sep, path)
+
+    return [change for change in changes if not is_the_venvs(change[0])]
 
 
 def finish(journal: dict[str, Any], work: str, root: str) -> list[str]:
     """The caller is `holding` the work folder. Returns the paths that stay as someone else has changed them."""
-    stage, site, changes = os.path.join(work, journal["stage"]), journal["site"], journal["changes"]
+    journal = _for_this_copy(journal, work, root)
+    stage, site = os.path.join(work, journal["stage"]), journal["site"]
+    changes = _without_new_venv(journal["changes"], root, site)
     kept = []
     if journal["exchange"] and _inode(os.path.join(root, site)) == journal["exchange"]["inode"]:
         # The stage now has the old site-packages, with whatever was saved there in the last instant.
@@ -232,6 +285,9 @@ def finish(journal: dict[str, Any], work: str, root: str) -> list[str]:
             kept.append(path)
         changes = [change for change in changes if not is_within(change[0], site)]
     kept += apply(changes, stage, root)
+    # The journal and the stage go next, so the renames must be on the disk by then.
+    for folder in {os.path.dirname(path) for path in (site, *(change[0] for change in changes))}:
+        sync(os.path.join(root, folder))
     with contextlib.suppress(FileNotFoundError, NotADirectoryError):
         os.unlink(os.path.join(root, site, GUARD))
     for path, before, after in reversed(changes):  # the guard kept these from going

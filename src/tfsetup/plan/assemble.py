@@ -78,8 +78,12 @@ def _reasons(chosen: Candidate, newer: list[Candidate], scope: Scope) -> list[st
         reasons = ["The release's own wheel gives the versions, as it is installed. Until then they are a guess."]
     elif any(not obstacle.add_on for obstacle in chosen.obstacles):
         reasons = [f"TensorFlow {chosen.version} is taken because of --allow-unsupported."]
-    else:
-        reasons = [f"TensorFlow {chosen.version} is the newest release{' that fits' if newer else ''}."]
+    elif chosen.version in scope.newer_patches:
+        reasons = [f"TensorFlow {chosen.version} is the newest patch of {chosen.recipe.minor} on the index."]
+    elif chosen.version != chosen.recipe.version:
+        reasons = [f"TensorFlow {chosen.version} is the patch that you asked for."]
+    else:  # the index may have a later one, which a plan cannot know
+        reasons = [f"TensorFlow {chosen.version} is the newest tested release{' that fits' if newer else ''}."]
     if chosen.version != chosen.recipe.version:
         reasons.append(f"The recipe was qualified with {chosen.recipe.version}; a pin moves if this patch needs that.")
     reasons += [_python_reason(chosen, newer, scope), *_pythons_passed_over(chosen, scope)]

@@ -63,8 +63,9 @@ def _builds_to_try(recipes: list[Recipe], scope: Scope, accelerator: Accelerator
     adds_tf_keras = scope.request.legacy_keras and any(
         pins.feature == "legacy-keras" for recipe in recipes for pins in recipe.pins
     )
-    has_its_hashes = "tensorflow" in map(name_of, scope.request.sources.hashes)
-    needs_full_build = scope.venv.keeps_full_build or adds_tf_keras or has_its_hashes
+    # Where the user's own lines name it, their next `pip install` or `uv sync` would write it over the small build.
+    is_named = "tensorflow" in map(name_of, scope.request.requirements)
+    needs_full_build = scope.venv.keeps_full_build or adds_tf_keras or is_named
 
     def preference(pair: tuple[Recipe, Build]) -> tuple[bool, int, bool]:
         build = pair[1]

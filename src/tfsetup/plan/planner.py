@@ -37,6 +37,7 @@ def make_plan(
     missing_python: MissingPython = "download",
     failed: tuple[Attempt, ...] = (),
     unresolved: tuple[Unresolved, ...] = (),
+    newer_patches: tuple[str, ...] = (),
 ) -> Plan:
     """One plan that serves all `machines`, or NothingFits. `request.python` must be a version, not a path."""
     if len(platforms := sorted({machine.platform for machine in machines})) > 1:
@@ -44,7 +45,9 @@ def make_plan(
             "machines-differ", f"no one plan serves {' and '.join(platforms)}", "Plan each platform by itself."
         )
     venv = venv or ExistingVenv()
-    scope = Scope(tuple(machines), request, recipes, described, venv, missing_python, unresolved, failed=failed)
+    scope = Scope(
+        tuple(machines), request, recipes, described, venv, missing_python, unresolved, newer_patches, failed=failed
+    )
     scope = with_unmet_release(scope)
     gpu = CUDA if request.assume_gpus else gpu_accelerator(machines[0])
     if request.target == "cpu":

@@ -69,9 +69,10 @@ def other_build_named(build: Build, scope: Scope, python: str) -> Obstacle | Non
 
 
 def choose_patch(recipe: Recipe, scope: Scope, python: str) -> str | Obstacle:
-    """The venv's own patch, or the recipe's, or else the newest other that is allowed."""
+    """A newer one from the index, or the venv's own, or the recipe's, or else the newest other that is allowed."""
     specifiers = release_specifiers(scope, python)
-    patches = _patches(recipe, scope.venv.release) + _newer_patches(recipe, specifiers.values(), scope)
+    patches = [patch for patch in scope.newer_patches if minor_of(patch) == recipe.minor]
+    patches += _patches(recipe, scope.venv.release) + _newer_patches(recipe, specifiers.values(), scope)
     for source, specifier in specifiers.items():
         patches = [patch for patch in patches if _allows(specifier, patch)]
         if not patches:

@@ -31,6 +31,7 @@ class Scope(Inputs):
     venv: ExistingVenv = field(default_factory=ExistingVenv)
     missing_python: MissingPython = "download"
     unresolved: tuple[Unresolved, ...] = ()
+    newer_patches: tuple[str, ...] = ()  # those that the index has and the recipes lack
     nearest_recipe: str | None = None  # where `recipes` has only a stand-in, the minor release that it comes from
 
     @property

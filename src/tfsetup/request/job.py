@@ -47,6 +47,7 @@ class Job:
     repair: bool = False  # the smallest change: what is installed stays, within the recipe's limits
     hooks_only: bool | None = None
     lock: Lock | None = None
+    is_rollback: bool = False  # so `lock` is the venv's previous one
     spare_locks: tuple[Lock, ...] = ()  # those of a bundle, for the next candidates
     wheel_folder: Path | None = None  # the only source, in place of any index
     index_url: str | None = None
@@ -56,4 +57,5 @@ class Job:
     retry: bool = True  # with the next candidate, after the ops have failed on a GPU
     given_up: tuple[Attempt, ...] = ()  # the candidates that this run has tried
     unresolved: tuple[Unresolved, ...] = ()  # the candidates that the requirements have ruled out in this run
+    newer_patches: tuple[str, ...] = ()  # those that the index has and the recipes lack
     kernel: str | None = None  # "" for the default name

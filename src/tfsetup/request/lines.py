@@ -4,18 +4,20 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from packaging.requirements import InvalidRequirement, Requirement
 
 from tfsetup.model.errors import BadInput
+from tfsetup.model.requirement import URL, local_path
 
-_URL = re.compile(r"[a-z][a-z0-9+]*://\S+")
+_URL = re.compile(URL)
 _NAMED = re.compile(r"([A-Za-z0-9][\w.-]*(?:\[[\w\s,.-]*\])?)\s*@\s*(\S.*)")
 _EGG = re.compile(r"([#&])egg=([\w.-]+(?:\[[\w,.-]*\])?)[^&]*&?")
 _SCP_STYLE = re.compile(r"^git\+(\w+@[\w.-]+):")
 _ARCHIVES = (".whl", ".tar.gz", ".zip", ".tgz", ".tar.bz2")
-_CONDA_BUILD = re.compile(r"/(work|croot|conda[\w-]*|feedstock_root)(/|$)")
+# conda builds each package in NAME_TIMESTAMP/work, usually below one of a few well-known folders.
+_CONDA_BUILD = re.compile(r"_[0-9]{10,13}/work(/|$)|/(conda-bld|feedstock_root|croots?)/")
 
 
 def normal_form(line: str, place: str, folders: Sequence[Path], *, is_location: bool = False) -> str:
@@ -65,9 +67,4 @@ def is_conda_leftover(url: str | None) -> bool:
     """`pip freeze` in a conda environment names the folders in which conda's packages were once built."""
     if not url or not url.startswith("file:"):
         return False
-    from urllib.request import url2pathname
-
-    path = urlsplit(url).path
-    if os.path.exists(url2pathname(path)):
-        return False
-    return bool(_CONDA_BUILD.search(unquote(path))) or not path.endswith(_ARCHIVES)
+    return bool(_CONDA_BUILD.search(unquote(url))) and not os.path.exists(local_path(url) or "")

@@ -8,16 +8,15 @@ from pathlib import Path
 
 from msgspec.structs import asdict, replace
 
+from tfsetup.model.base import map_strings
 from tfsetup.model.errors import BadInput
-from tfsetup.model.redact import without_credentials
+from tfsetup.model.redact import without_credentials, without_login
 from tfsetup.model.request import Request
-from tfsetup.model.requirement import in_short
+from tfsetup.model.requirement import FILE_URL, in_short, path_of
 from tfsetup.packages.project_lock import (
-    FILE_URL,
     RENEW,
     LockedRequest,
     ProjectLock,
-    path_of,
     with_absolute_paths,
     with_relative_paths,
 )
@@ -43,6 +42,7 @@ def locked_request(project: Project) -> LockedRequest:
         cpu_only=request.target == "cpu",
         platforms=tuple(sorted(project.platforms)),
         local={with_relative_paths(url, folder): _digest_of(path_of(url)) for url in sorted(urls)},
+        sources=map_strings(request.sources.rules, lambda text: portable_lines([text], folder)[0]),
     )
 
 
@@ -73,7 +73,9 @@ def _at(data: object, *keys: str) -> object:
 
 def changes_since_lock(project: Project) -> list[str]:
     assert project.lock
-    return list(_differences(project.lock.header.request, locked_request(project)))
+    # One machine may take a login from a variable, and another from its netrc file.
+    old, new = (map_strings(each, without_login) for each in (project.lock.header.request, locked_request(project)))
+    return list(_differences(old, new))
 
 
 def _differences(old: LockedRequest, new: LockedRequest) -> Iterator[str]:
@@ -125,6 +127,7 @@ def project_of(lock: ProjectLock) -> Project:
         python_range=locked.python_range,
         requirements=requirements,
         constraints=constraints,
+        sources=map_strings(locked.sources, lambda text: with_absolute_paths(text, lock.path.parent)),
         only_wheels=locked.only_wheels or None,
         allow_unsupported=locked.allow_unsupported or None,
         project_lines=requirements + constraints,

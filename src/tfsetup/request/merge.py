@@ -11,8 +11,8 @@ from packaging.utils import canonicalize_name
 from tfsetup.model.errors import BadInput
 from tfsetup.model.machine import Machine
 from tfsetup.model.manifest import Manifest
-from tfsetup.model.redact import without_credentials
-from tfsetup.model.request import Request, Settings, Sources
+from tfsetup.model.redact import without_credentials, without_login
+from tfsetup.model.request import Request, Settings, Sources, joined_order
 from tfsetup.model.requirement import TENSORFLOW_BUILDS, name_of, other_requirements
 from tfsetup.request.job import Job, Project
 
@@ -71,6 +71,10 @@ def _with_project(stored: Request, project: Project, job: Job) -> Request:
     wanted = _still_wanted(project.request, dataclasses.replace(job, upgrade=False))
     as_job = Job(job.venv, replace(wanted, python=project.request.python))
     keys = {*stored.project_keys, *project.request.project_keys}
+    if any(line not in stored.project_lines for line in stored.requirements):
+        keys.discard("sources")  # the venv's own requirements may come from those indexes too
+        if "sources" in stored.project_keys:
+            stored = replace(stored, sources=replace(stored.sources, overrides=(), exclude_newer=None))
     stored = replace(
         _without_keys(stored, keys),
         settings=_without_keys(stored.settings, keys),
@@ -96,19 +100,43 @@ def _merge(job: Job, stored: Request) -> Request:
 
 
 def _sources(stored: Sources, given: Request, merged: Request) -> Sources:
-    """New index options replace the old ones. What belongs to one requirement lasts as long as that does."""
+    """What belongs to one requirement lasts as long as that does, and so does the index that it may come from."""
     new, names = given.sources, set(map(name_of, merged.requirements))
     kept = names - set(map(name_of, given.requirements))
     lines = {*merged.requirements, *merged.constraints} - {*given.requirements, *given.constraints}
     settings = (each for each in stored.config_settings if each.partition(":")[0] in kept)
+    if given.listed and not kept:  # the files say it all again
+        stored = replace(stored, ties=(), index_order=(), overrides=(), exclude_newer=None)
+    said_again = {*given.listed, *(tie.package for tie in new.ties)}
+    overridden = set(map(name_of, new.overrides))
     return replace(
-        new if new.changes_indexes else stored,
+        new if new.changes_indexes and not kept else _with_indexes_of(stored, new),
+        ties=(*(tie for tie in stored.ties if tie.package not in said_again), *new.ties),
+        index_order=joined_order(new.index_order, stored.index_order),
+        overrides=(*(line for line in stored.overrides if name_of(line) not in overridden), *new.overrides),
+        exclude_newer=new.exclude_newer or stored.exclude_newer,
         prereleases=new.prereleases or stored.prereleases,
         no_binary=new.no_binary or stored.no_binary,
         only_binary=new.only_binary or stored.only_binary,
         config_settings=tuple(sorted({*settings, *new.config_settings})),
         hashes={line: hashes for line, hashes in stored.hashes.items() if line in lines} | new.hashes,
         from_conda=tuple(sorted(kept.intersection(stored.from_conda).union(new.from_conda))),
+    )
+
+
+def _with_indexes_of(stored: Sources, new: Sources) -> Sources:
+    def joined(old: tuple[str, ...], given: tuple[str, ...]) -> tuple[str, ...]:
+        """A URL that is given again has its credentials, and the stored one does not."""
+        return tuple({without_login(url): url for url in (*old, *given)}.values())
+
+    return replace(
+        stored,
+        index_url=new.index_url or stored.index_url,
+        with_usual_index=(new if new.index_url else stored).with_usual_index,
+        extra_index_urls=joined(stored.extra_index_urls, new.extra_index_urls),
+        find_links=joined(stored.find_links, new.find_links),
+        trusted_hosts=joined(stored.trusted_hosts, new.trusted_hosts),
+        no_index=new.no_index if new.changes_indexes else stored.no_index,
     )
 
 
@@ -173,5 +201,6 @@ def storable(request: Request) -> Request:
         python_range=None,
         sources=request.sources.without_credentials(),
         notes=(),
+        listed=(),
         project_lines=tuple(sorted(map(without_credentials, request.project_lines))),
     )

@@ -14,8 +14,10 @@ from packaging.utils import canonicalize_name
 
 from tfsetup.model.errors import BadInput
 from tfsetup.model.redact import with_escaped_login
-from tfsetup.model.request import Request, Sources
+from tfsetup.model.request import USUAL_INDEX, Request, Sources
 from tfsetup.model.requirement import name_of
+from tfsetup.packages.indexes import PUBLIC_INDEX
+from tfsetup.packages.ties import tie_table
 
 _HASH = re.compile(r"sha256:[0-9a-f]{64}|sha384:[0-9a-f]{96}|sha512:[0-9a-f]{128}")
 # In a file it stands for the usual index, which on this machine may be a mirror.
@@ -93,10 +95,25 @@ def as_requirements_file(request: Request) -> str:
     return "".join(f"{line}\n" for line in [*lines, *["-c constraints.txt"] * bool(request.constraints)])
 
 
+def as_project_file(request: Request) -> str:
+    """A pyproject.toml with what no requirements file can say. Empty if there is nothing of that kind."""
+    import tomlkit
+
+    sources = request.sources
+    if not request.python_range and sources.rules == Sources():
+        return ""
+    table = tie_table(sources.ties, PUBLIC_INDEX)
+    order = [{"url": url or PUBLIC_INDEX} for url in sources.index_order]
+    table["index"] += [*order[:-1], *({**index, "default": True} for index in order[-1:])]
+    table |= {"override-dependencies": list(sources.overrides), "exclude-newer": sources.exclude_newer}
+    project = {"requires-python": request.python_range or "", "dependencies": []}
+    return tomlkit.dumps({"project": project, "tool": {"uv": {key: value for key, value in table.items() if value}}})
+
+
 def _file_options(sources: Sources) -> list[str]:
     values = {
         "--index-url": [sources.index_url] if sources.index_url else [],
-        "--extra-index-url": [*sources.extra_index_urls, *["https://pypi.org/simple"] * sources.with_usual_index],
+        "--extra-index-url": [*sources.extra_index_urls, *[PUBLIC_INDEX] * sources.with_usual_index],
         "--find-links": sources.find_links,
         "--trusted-host": sources.trusted_hosts,
         "--no-binary": sources.no_binary,
@@ -121,11 +138,19 @@ def _checked_hash(text: str) -> str:
     return text.lower()
 
 
+def index_location(text: str, place: str, folders: Sequence[Path]) -> str:
+    """An index that a table names, in normal form."""
+    if text == USUAL_INDEX or _PUBLIC_INDEX.fullmatch(text):
+        return USUAL_INDEX
+    try:
+        return _location(text, folders)
+    except ValueError as error:
+        raise BadInput("bad-index-url", f"{place}: an index is wrong: {error}", "Correct that file.") from None
+
+
 def _location(text: str, folders: Sequence[Path]) -> str:
     """As in pip, a folder is looked for beside the file first."""
-    if variable := re.search(r"\$\{(\w+)\}", text):
-        raise ValueError(f"the variable {variable[1]} is not set")
-    if re.match(r"(https?|file)://\S+\Z", text):
+    if re.match(r"((https?|file)://\S+|\$\{\w+\}\S*)\Z", text):
         return with_escaped_login(text)
     for folder in reversed(folders):
         if os.path.exists(path := os.path.abspath(folder / os.path.expanduser(text))):

@@ -1,33 +1,19 @@
 """Finds the project that a command is run in, and gives a job its request and its lock."""
 
-import contextlib
 import dataclasses
 import os
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from tfsetup.environment.project_venvs import find_project_file
 from tfsetup.environment.venv import Venv, choose_venv
 from tfsetup.model.errors import BadInput
 from tfsetup.model.fixes import Run
 from tfsetup.model.requirement import TENSORFLOW_BUILDS, name_of
 from tfsetup.packages.lock import read_lock
 from tfsetup.request.job import Job, Project
-from tfsetup.system.files import read_input, read_user_text
-
-FILE_NAME = "pyproject.toml"
-
-
-def find_project_file() -> Path | None:
-    """The nearest one, if it may have the table. A repository or a venv ends the search."""
-    with contextlib.suppress(OSError, BadInput):  # a file that cannot be read is not known to be tfsetup's
-        working_folder = Path.cwd()
-        for folder in (working_folder, *working_folder.parents):
-            if os.path.isfile(file := folder / FILE_NAME):
-                return file if b"tfsetup" in read_input(file, "project file").replace(b"\0", b"") else None
-            if os.path.lexists(folder / ".git") or os.path.lexists(folder / ".venv"):
-                break
-    return None
+from tfsetup.system.files import read_user_text
 
 
 def find_project(*, hooks_only: bool | None = None, with_lock: bool = True) -> Project | None:

@@ -11,20 +11,37 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from tfsetup.model.errors import BadInput
-from tfsetup.model.request import Request, Sources
-from tfsetup.model.requirement import OFFICIAL_BUILDS, in_short, logical_lines, name_of, parse_named
+from tfsetup.model.placeholders import with_local_values
+from tfsetup.model.request import Request, Sources, Tie, joined_order
+from tfsetup.model.requirement import (
+    OFFICIAL_BUILDS,
+    URL,
+    in_short,
+    local_path,
+    logical_lines,
+    name_of,
+    parse_named,
+    url_of,
+)
 from tfsetup.request.formats import conda
-from tfsetup.request.formats.declared import FIX, Declared
+from tfsetup.request.formats.declared import FIX, MAX_REQUIREMENTS, Declared, check_count
 from tfsetup.request.lines import is_conda_leftover, normal_form
-from tfsetup.request.pip_options import split_options, with_options
+from tfsetup.request.pip_options import index_location, split_options, with_options
 from tfsetup.system.files import read_user_text
 
-MAX_REQUIREMENTS = 10_000
 MAX_FILES = 100
 MAX_LINE_LENGTH = 100_000
 _OPTION = re.compile(r"(--[a-z-]+|-[a-z])[\s=]*(.*)")
-_VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
 _NOT_LISTS = ("setup.py", "setup.cfg", "poetry.lock", "uv.lock")
+# What people save in place of a requirements file: how it begins, and the command that writes the right list.
+_LISTINGS = {
+    r"Package +Version\b": ("`pip list`", "pip freeze > requirements.txt"),
+    r"@EXPLICIT$": ("`conda list --explicit`", "conda env export > environment.yml"),
+    r"(# *Name +Version +Build.*\n| *Name +Version +Build.*\n.*\n) *[\w.-]+ +[0-9]": (
+        "`conda list`",
+        "conda env export > environment.yml",
+    ),
+}
 _WORKING_FOLDER = Path()
 # `pip freeze` lists these without a marker, and no other system can install them.
 _ONE_SYSTEM_ONLY = {
@@ -52,6 +69,7 @@ class RequirementList:
     _conda_lines: list[str] = field(default_factory=list)
     _leftovers: list[str] = field(default_factory=list)
     _for_one_system: list[str] = field(default_factory=list)
+    _listed: set[str] = field(default_factory=set)
     _known_extras: set[str] = field(default_factory=set)
     _files: set[tuple[Path, bool]] = field(default_factory=set)
 
@@ -72,7 +90,10 @@ class RequirementList:
         if declared := self._read_other_format(path):
             self._add_declared(declared, path, as_constraint)
             return
-        lines = logical_lines(read_user_text(path, "requirements file"))
+        text = read_user_text(path, "requirements file")
+        _refuse_listing(text, path)
+        lines = logical_lines(text)
+        check_count(len(lines), path)
         if conda.is_exported_list(line for _, line in lines):
             self._add_declared(conda.read_specs((line for _, line in lines), path), path, as_constraint)
             return
@@ -97,8 +118,20 @@ class RequirementList:
             requirements=tuple(dict.fromkeys([*self.requirements, *from_conda])),
             constraints=tuple(dict.fromkeys(self.constraints)),
             python_range=str(self.python) or None,
-            sources=replace(self.sources, from_conda=tuple(conda_names)),
+            sources=replace(self.sources, from_conda=tuple(conda_names), ties=self._ties_that_matter()),
+            listed=tuple(sorted(self._listed)),
             notes=tuple(notes),
+        )
+
+    def _ties_that_matter(self) -> tuple[Tie, ...]:
+        """Not one that its line repeats, nor one to the usual index where there is no other to choose."""
+        located = {name_of(line) for line in self.requirements if url_of(line) and ";" not in line}
+        folders = {url_of(line) for line in self.requirements}
+        has_choice = replace(self.sources, ties=()).changes_indexes
+        return tuple(
+            tie
+            for tie in dict.fromkeys(self.sources.ties)
+            if (tie.location or has_choice) and tie.package not in located and tie.location not in folders
         )
 
     def _read_other_format(self, path: Path) -> Declared | None:
@@ -110,6 +143,10 @@ class RequirementList:
             from tfsetup.request.formats.pipfile import read_pipfile
 
             return read_pipfile(path, extras)
+        if re.fullmatch(r"pylock(\.[^.]+)?\.toml", path.name.lower()):
+            from tfsetup.request.formats.pylock import read_pylock
+
+            return read_pylock(path, extras)
         if path.suffix.lower() == ".toml":
             from tfsetup.request.formats.pyproject import read_pyproject
 
@@ -131,6 +168,30 @@ class RequirementList:
             raise BadInput("malformed-file", f"{path}: {declared.python!r} is not a range of Pythons", FIX) from None
         self._notes += declared.notes
         self._known_extras |= declared.extras
+        self._add_rules(declared, path)
+
+    def _add_rules(self, declared: Declared, path: Path) -> None:
+        place, folders, sources = str(path), [path.parent], self.sources
+        overrides = [normal_form(with_local_values(line), place, folders) for line in declared.overrides]
+        order = [index_location(with_local_values(url), place, folders) for url in declared.index_order]
+        self.sources = replace(
+            sources,
+            ties=(*sources.ties, *(_normal_tie(tie, path) for tie in declared.ties)),
+            index_order=joined_order(sources.index_order, order),
+            overrides=(*sources.overrides, *overrides),
+            exclude_newer=declared.exclude_newer or sources.exclude_newer,
+        )
+        # The recipe supplies TensorFlow, so there an override chooses the release.
+        self.constraints += [line for line in overrides if name_of(line) in OFFICIAL_BUILDS]
+
+    def _add_sources_of_folder(self, line: str) -> None:
+        folder = local_path(url_of(line))
+        if folder is None or not os.path.isfile(file := folder / "pyproject.toml"):
+            return
+        if (Path(os.path.realpath(file)), False) not in self._files:
+            from tfsetup.request.formats.pyproject import read_own_sources
+
+            self._add_rules(read_own_sources(file), file)
 
     def _check_size(self, line: str, origin: _Origin) -> None:
         count = len(self.requirements) + len(self.constraints) + len(self._conda_lines)
@@ -142,8 +203,7 @@ class RequirementList:
 
     def _add_line(self, line: str, origin: _Origin) -> None:
         self._check_size(line, origin)
-        if origin.is_file:
-            line = _VARIABLE.sub(lambda match: os.environ.get(match[1], match[0]), line)
+        line = with_local_values(line)
         if not line.replace("\t", " ").isprintable():
             raise BadInput("bad-requirement", f"{origin.place}: {line[:200]!r} is not a requirement", FIX)
         match = _OPTION.fullmatch(line)
@@ -165,6 +225,7 @@ class RequirementList:
         else:
             self._notes.append(f"{name_of(line)} is installed from its URL, since only a folder can be editable.")
         self.requirements.append(line)
+        self._add_sources_of_folder(line)
 
     def _add_requirement(self, text: str, origin: _Origin) -> None:
         text, options = split_options(text)
@@ -180,9 +241,31 @@ class RequirementList:
             self._for_one_system.append(requirement.name)
         (self.constraints if origin.as_constraint else self.requirements).append(line)
         self.sources = with_options(self.sources, options, origin.place, origin.folders, requirement=line)
+        if origin.is_file and not origin.as_constraint:
+            self._listed.add(name_of(line))
+        self._add_sources_of_folder(line)
 
     def _add_leftover(self, name: str, url: str) -> None:
         self._leftovers.append(name)
         release = re.search(r"-([0-9]+\.[0-9]+\.[0-9]+)-cp", url) if name in OFFICIAL_BUILDS else None
         if conda.name_on_index(name):
             self._conda_lines.append(f"{name}=={release[1]}" if release else name)
+
+
+def _normal_tie(tie: Tie, path: Path) -> Tie:
+    location = with_local_values(tie.location)
+    if tie.marker:
+        normal_form(f"{tie.package} ; {tie.marker}", str(path), [path.parent])  # it refuses a wrong marker
+    if tie.kind != "url":
+        return replace(tie, location=index_location(location, str(path), [path.parent]))
+    if re.fullmatch(URL, location):
+        return replace(tie, location=location)
+    # The path need not exist, since nothing may need this package.
+    return replace(tie, location=Path(os.path.abspath(path.parent / location)).as_uri())
+
+
+def _refuse_listing(text: str, path: Path) -> None:
+    for pattern, (command, right_command) in _LISTINGS.items():
+        if re.search(f"(?m)^{pattern}", text[:2000]):
+            message = f"{path} is the output of {command}, and not a requirements file"
+            raise BadInput("bad-requirement", message, f"In that environment, write one with:  {right_command}")

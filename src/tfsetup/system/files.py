@@ -2,9 +2,10 @@
 
 import codecs
 import contextlib
+import hashlib
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tfsetup.model.errors import BadInput
@@ -24,27 +25,39 @@ def guess_encoding(data: bytes) -> str | None:
     return chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=MAX_INPUT_BYTES)["encoding"]
 
 
-def read_input(path: Path, what: str) -> bytes:
+def read_input(path: Path, what: str, limit: int = MAX_INPUT_BYTES) -> bytes:
     """`what` names the file's kind in errors: "machine file"."""
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_INPUT_BYTES + 1)
+            data = file.read(limit + 1)
     except OSError as error:
         raise BadInput(
             "unreadable-file", f"cannot read the {what} {path}: {error.strerror}", "Check the path."
         ) from None
-    if len(data) > MAX_INPUT_BYTES:
-        raise BadInput("file-too-large", f"{path} is larger than 16 MiB, the limit for a {what}", "Check the path.")
+    if len(data) > limit:
+        message = f"{path} is larger than {limit >> 20} MiB, the limit for a {what}"
+        raise BadInput("file-too-large", message, "Check the path.")
     return data
 
 
-def read_user_text(path: Path, what: str) -> str:
+def read_user_text(path: Path, what: str, limit: int = MAX_INPUT_BYTES) -> str:
     """The text of a user's file, with plain newlines."""
-    data = read_input(path, what)
+    data = read_input(path, what, limit)
     encoding = guess_encoding(data)
     if encoding is None or "\0" in (text := data.decode(encoding, "replace")):
         raise BadInput("not-text", f"the {what} {path} is not text", "Check the path, or save the file as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def has_hash(path: Path, hashes: Iterable[str]) -> bool:
+    """`hashes` are written as in "sha256:9f86..."."""
+    wanted = set(hashes)
+    digests = {name: hashlib.new(name) for name in {each.partition(":")[0] for each in wanted}}
+    with path.open("rb") as file:
+        while block := file.read(2**18):
+            for digest in digests.values():
+                digest.update(block)
+    return any(f"{name}:{digest.hexdigest()}" in wanted for name, digest in digests.items())
 
 
 def write_by_rename(path: Path, content: str | bytes, mode: int | None = None) -> None:

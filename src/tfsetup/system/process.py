@@ -21,6 +21,7 @@ _SECONDS_TO_REAP = 3
 _WATCHDOG = 'exec 3<&0 </dev/null; (read -r _ <&3 || kill -s KILL 0) >/dev/null 2>&1 & exec "$@" 3<&-'
 _HAS_WATCHDOG = sys.platform == "linux" and os.path.exists("/bin/sh")
 _FIRST_WINDOWS_EXCEPTION = 0x80000000
+_ACCESS_VIOLATION = 0xC0000005
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,14 @@ class Finished:
     @property
     def ok(self) -> bool:
         return self.returncode == 0 and not self.timed_out
+
+    @property
+    def crashed(self) -> bool:
+        """Not where it was killed, or met an instruction that this CPU lacks."""
+        crashes = [getattr(signal, name, 0) for name in ("SIGSEGV", "SIGABRT", "SIGBUS", "SIGFPE")]
+        return not self.timed_out and (
+            -self.returncode in filter(None, crashes) or self.returncode == _ACCESS_VIOLATION
+        )
 
     @property
     def ending(self) -> str:

@@ -84,7 +84,9 @@ class Probe:
             self.progress.warn("The driver is compiling TensorFlow's kernels for this GPU. That can take 30 minutes.")
             results.driver_compiles = True
             return True
-        checks[name, device] = Check(name, device, False, describe_ending(outcome, seconds))
+        checks[name, device] = Check(
+            name, device, False, describe_ending(outcome, seconds), crashed=outcome.process.crashed
+        )
         if outcome.process.timed_out:
             results.hung.add((name, device))
         return name not in _FIRST_STEPS and len(results.hung) < _MAX_HANGS

@@ -8,11 +8,11 @@ from typer import Argument, Option
 from tfsetup.cli.options import Json, RequestOptions, SettingsOptions, VenvFolder
 from tfsetup.cli.output import finish, say, say_prose
 from tfsetup.cli.request import parse_request
+from tfsetup.environment.project_venvs import FILE_NAME
 from tfsetup.environment.venv import choose_venv
 from tfsetup.install.interpreter import version_named
 from tfsetup.model.base import minor_of
 from tfsetup.model.redact import without_credentials
-from tfsetup.request.project import FILE_NAME
 from tfsetup.tools.project.init import Initialised, Values, as_written, init_project, relative_to
 
 Result = Initialised

@@ -13,6 +13,7 @@ from tfsetup.cli.output import finish, say, say_prose
 from tfsetup.cli.planning import VenvOptions, headline, in_project, make_job, placed_in, show_environment, show_reasons
 from tfsetup.cli.progress import showing_progress
 from tfsetup.detect.machine import detect_machine
+from tfsetup.environment.venv import other_project_of_active_venv
 from tfsetup.install.conda import conda_advice
 from tfsetup.install.guards import check_target, check_unnamed_target
 from tfsetup.install.hooks_only import in_managed_project
@@ -95,6 +96,8 @@ def command(
         install_driver(plan_for_machine(machine), machine, yes=yes)
     is_new = not job.venv.exists
     with conda_advice(job), showing_progress() as progress:
+        if where.venv is None and (other := other_project_of_active_venv()):
+            progress.warn(f"The active venv belongs to the project in {other}, so {job.venv.root} is used.")
         outcome = preview(job, progress) if dry_run else install(job, progress, explain_failure)
     outcome = dataclasses.replace(outcome, plan=placed_in(outcome.plan, outcome.venv))
     show = _show_preview if dry_run else functools.partial(_show, is_new=is_new, is_named=bool(where.venv))

@@ -1,5 +1,5 @@
 import dataclasses
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option
 
@@ -8,12 +8,15 @@ from tfsetup.cli.outcome_result import OutcomeResult, result_of
 from tfsetup.cli.output import finish, say, say_prose
 from tfsetup.cli.planning import headline, placed_in
 from tfsetup.cli.progress import showing_progress
-from tfsetup.environment.venv import choose_venv
+from tfsetup.environment.previous import Previous
+from tfsetup.environment.venv import Venv, choose_venv
 from tfsetup.install.outcome import Outcome
-from tfsetup.install.rollback import rollback_job
+from tfsetup.install.rollback import find_previous, give_back, rollback_job
 from tfsetup.install.workflow import install, preview
 from tfsetup.model.errors import CheckFailed
 from tfsetup.model.fixes import Again
+from tfsetup.model.manifest import State
+from tfsetup.model.plan import Plan
 from tfsetup.request.job import Job
 from tfsetup.tools.doctor.explain import explain_failure
 
@@ -24,7 +27,8 @@ _VERDICTS = {
 
 
 class Result(OutcomeResult, frozen=True):
-    pass
+    plan: Plan | None  # type: ignore[assignment]  # None where the venv is the user's own again
+    state: Literal[State, "unmanaged"]  # type: ignore[assignment]
 
 
 def command(
@@ -35,11 +39,31 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Go back to the packages from before the last change."""
-    job = rollback_job(sources.applied_to(Job(choose_venv(venv), verify=not no_verify)))
+    job = sources.applied_to(Job(choose_venv(venv), verify=not no_verify))
+    with showing_progress() as progress:
+        previous = find_previous(job.venv, progress)
+    if previous and previous.manifest is None:
+        _give_back(job.venv, previous, dry_run=dry_run, as_json=as_json)
+        return
+    job = rollback_job(job, previous)
     with showing_progress() as progress:
         outcome = preview(job, progress) if dry_run else install(job, progress, explain_failure)
     result = result_of(dataclasses.replace(outcome, plan=placed_in(outcome.plan, outcome.venv)), Result)
     finish(result, lambda: _show(outcome, dry_run=dry_run), as_json=as_json, error=_error(outcome))
+
+
+def _give_back(venv: Venv, previous: Previous, *, dry_run: bool, as_json: bool) -> None:
+    with showing_progress() as progress:
+        changes = give_back(venv, previous, progress, dry_run=dry_run)
+
+    def show() -> None:
+        say(f"{'Would go' if dry_run else 'Went'} back to {venv.root} as it was before tfsetup", "bold")
+        for change in changes:
+            say(f"  {change}")
+        if not dry_run:
+            say("\nA second rollback undoes this one.")
+
+    finish(Result(True, venv.root, None, "unmanaged", tuple(changes), None, (), False), show, as_json=as_json)
 
 
 def _error(outcome: Outcome) -> CheckFailed | None:

@@ -1,14 +1,17 @@
+import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from tfsetup.cli.options import Json, VenvFolder
-from tfsetup.cli.output import finish, say, say_prose
+from tfsetup.cli.output import confirm, finish, say, say_prose
 from tfsetup.cli.progress import showing_progress
 from tfsetup.environment.venv import Venv, choose_venv
 from tfsetup.install.uninstall import Removal, plan_removal, uninstall
 from tfsetup.model.base import Value
+from tfsetup.model.manifest import Manifest
+from tfsetup.model.requirement import in_short, name_of, other_requirements
 
 
 class Result(Value, frozen=True):
@@ -24,7 +27,7 @@ class Result(Value, frozen=True):
 def command(
     venv: VenvFolder = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only say what would be removed.")] = False,
-    yes: Annotated[bool, Option("--yes", "-y", help="Accepted for scripts; uninstall does not ask.")] = False,
+    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask before deleting a venv with your packages.")] = False,
     as_json: Json = False,
 ) -> None:
     """Take out what `install` put in, and nothing else."""
@@ -33,6 +36,8 @@ def command(
     if dry_run:
         removal = plan_removal(target, target.require_manifest())
     else:
+        if manifest and sys.stdin.isatty() and sys.stderr.isatty() and not yes:
+            _ask_about_named_packages(target, manifest)
         with showing_progress() as progress:
             removal = uninstall(target, progress)
     free_cache = _cache_command(manifest.cache_dir if manifest else None)
@@ -40,6 +45,12 @@ def command(
         not dry_run, target.root, removal.packages, removal.kept, removal.removes_venv, removal.kernel, free_cache
     )
     finish(result, lambda: _show(removal, target, free_cache, dry_run=dry_run), as_json=as_json)
+
+
+def _ask_about_named_packages(venv: Venv, manifest: Manifest) -> None:
+    named = [name_of(line) for line in other_requirements(manifest.request.requirements)]
+    if named and plan_removal(venv, manifest).removes_venv:
+        confirm(f"This deletes all of {venv.root}, with your {in_short(named)}. Go on?", yes=False)
 
 
 def _cache_command(cache_dir: str | None) -> str:
@@ -56,7 +67,7 @@ def _cache_command(cache_dir: str | None) -> str:
 def _show(removal: Removal, venv: Venv, free_cache: str, *, dry_run: bool) -> None:
     verb = "Would remove" if dry_run else "Removed"
     if removal.removes_venv:
-        say(f"{verb} {venv.root}, which tfsetup made and which holds nothing else:", "bold")
+        say(f"{verb} {venv.root}, which tfsetup made and which holds only what it installed:", "bold")
     else:
         say(f"{verb} from {venv.root}:", "bold")
     say("  the hooks, the manifest and the lock")

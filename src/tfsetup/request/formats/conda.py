@@ -11,7 +11,7 @@ import msgspec
 from tfsetup.model.base import minor_of
 from tfsetup.model.errors import BadInput
 from tfsetup.model.requirement import in_short
-from tfsetup.request.formats.declared import FIX, Declared, convert
+from tfsetup.request.formats.declared import FIX, Declared, cannot_honour, convert
 from tfsetup.request.formats.poetry import as_specifier
 from tfsetup.system.data_files import load_data
 from tfsetup.system.files import read_user_text
@@ -20,6 +20,9 @@ _SPEC = re.compile(
     r"(?:\S+::)?(?P<name>[\w.-]+)\s*(?P<version>[=<>!~]*\s*[^\s=]*(?:(?<=[<>!])=[^\s=]*)*)[\s=]*(?P<build>\S*)"
 )
 _EXPORTED = re.compile(r"[\w.-]+=[^\s=]+=[^\s=]+")
+_MAX_YAML_BYTES = 2**20  # YAML is slow to parse
+# A name on one of these means what it means on the public index. On a private channel it may not.
+_PUBLIC_CHANNELS = ("conda-forge", "defaults", "anaconda", "main", "pkgs", "pytorch", "nvidia", "apple", "bioconda")
 _PYTHON_BUILD = re.compile(r"py(pi|h|_|[0-9]|\*)")
 
 
@@ -46,7 +49,7 @@ def read_environment(path: Path) -> Declared:
     import yaml
 
     try:
-        data = yaml.safe_load(read_user_text(path, "conda environment file"))
+        data = yaml.safe_load(read_user_text(path, "conda environment file", _MAX_YAML_BYTES))
     except (yaml.YAMLError, RecursionError) as error:
         raise BadInput("malformed-file", f"{path} is not valid YAML: {' '.join(str(error).split())}", FIX) from None
     dependencies = convert(data, _Environment, path).dependencies
@@ -67,6 +70,9 @@ def read_specs(specs: Iterable[str], path: Path) -> Declared:
         elif build.startswith("pypi"):
             declared.lines.append(name + versions)
         elif index_name := name_on_index(name, build):
+            channel, is_tied, _ = spec.strip().partition("::")
+            if is_tied and channel.partition("/")[0] not in _PUBLIC_CHANNELS:
+                raise cannot_honour(spec.strip(), path, "conda")
             declared.conda_lines.append(index_name + versions)
         elif name != "pip":
             skipped.append(name)

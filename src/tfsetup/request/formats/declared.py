@@ -1,5 +1,7 @@
 """What a dependency file declares, whatever its format."""
 
+import os
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,8 +11,10 @@ import msgspec
 
 from tfsetup.model.base import T
 from tfsetup.model.errors import BadInput
+from tfsetup.model.request import Tie
 
 FIX = "Correct that file."
+MAX_REQUIREMENTS = 10_000
 
 
 @dataclass
@@ -21,6 +25,10 @@ class Declared:
     python: str = ""  # a specifier set
     extras: set[str] = field(default_factory=set)  # the extras and groups that the file has
     notes: list[str] = field(default_factory=list)
+    ties: list[Tie] = field(default_factory=list)
+    index_order: list[str] = field(default_factory=list)
+    overrides: list[str] = field(default_factory=list)
+    exclude_newer: str | None = None
 
 
 def convert(data: Any, kind: type[T], path: Path) -> T:
@@ -28,6 +36,32 @@ def convert(data: Any, kind: type[T], path: Path) -> T:
         return msgspec.convert(data, kind)
     except msgspec.ValidationError as error:
         raise BadInput("malformed-file", f"{path}: {str(error).replace('`$.', '`')}", FIX) from None
+
+
+def check_count(count: int, path: Path) -> None:
+    """Before the lines are parsed, which would take minutes for a million."""
+    if count > MAX_REQUIREMENTS:
+        message = f"{path} has {count:,} requirements, and the limit is {MAX_REQUIREMENTS:,}"
+        raise BadInput("too-many-requirements", message, "Check that it is the right file.")
+
+
+def cannot_honour(setting: str, path: Path, tool: str) -> BadInput:
+    return BadInput(
+        "unsupported-setting",
+        f"{path}: tfsetup cannot follow `{setting}`, which bears on the packages",
+        f"Remove it. Or let {tool} install the packages, and then run:  tfsetup install --hooks-only",
+    )
+
+
+def with_login_from(url: str, prefix: str) -> str:
+    """uv and Poetry take an index's login from variables that are named after it."""
+    prefix = re.sub(r"[^A-Z0-9]", "_", prefix.upper())
+    user, password = (
+        f"${{{name}}}" if os.environ.get(name) else "" for name in (f"{prefix}_USERNAME", f"{prefix}_PASSWORD")
+    )
+    if "@" in url or not (user or password):
+        return url
+    return url.replace("://", f"://{user}:{password}@", 1)
 
 
 def requirement_line(name: str, extras: Iterable[str], versions: str = "", url: str = "", marker: str = "") -> str:
@@ -46,7 +80,7 @@ def git_url(repository: str, revision: str | None, subdirectory: str | None) -> 
 def located_line(name: str, extras: Iterable[str], location: str, marker: str, *, editable: bool) -> str:
     """For a URL or a path."""
     if editable and "://" not in location:
-        return f"-e {requirement_line(location, extras)}"
+        return f"-e {requirement_line(location, extras, marker=marker)}"
     return requirement_line(name, extras, url=location, marker=marker)
 
 

@@ -1,23 +1,31 @@
 """Pipenv's Pipfile and Pipfile.lock."""
 
+import re
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from packaging.utils import canonicalize_name
 
 from tfsetup.model.base import minor_of, parse_json
+from tfsetup.model.errors import BadInput
+from tfsetup.model.request import Tie
 from tfsetup.request.formats.declared import FIX, Declared, all_of, convert, git_url, located_line, requirement_line
 from tfsetup.system.data_files import parse_toml
 from tfsetup.system.files import read_user_text
 
-_MARKER_KEYS = ("os_name", "sys_platform", "platform_machine", "platform_system", "python_version")
+_MARKER_KEYS = (
+    *("os_name", "sys_platform", "platform_machine", "platform_system", "python_version", "python_full_version"),
+    *("implementation_name", "platform_python_implementation"),
+)
 _NOT_PACKAGES = ("source", "requires", "scripts", "pipenv", "_meta")
 _CATEGORIES = {"packages": "default", "dev-packages": "dev", "develop": "dev"}
 
 
-class _Package(msgspec.Struct):
+class _Package(msgspec.Struct, forbid_unknown_fields=True):
     version: str = "*"
+    index: str | None = None
     extras: list[str] = []
     markers: str | None = None
     git: str | None = None
@@ -32,10 +40,23 @@ class _Package(msgspec.Struct):
     platform_machine: str | None = None
     platform_system: str | None = None
     python_version: str | None = None
+    python_full_version: str | None = None
+    implementation_name: str | None = None
+    platform_python_implementation: str | None = None
 
 
 class _Source(msgspec.Struct):
     url: str
+    name: str = ""
+
+    @property
+    def location(self) -> str:
+        return re.sub(r"\$([A-Z_][A-Z0-9_]*)", r"${\1}", self.url)  # Pipenv takes $NAME too
+
+
+class _Options(msgspec.Struct):
+    allow_prereleases: bool = False
+    install_search_all_sources: bool = False
 
 
 class _Requires(msgspec.Struct):
@@ -46,6 +67,7 @@ class _Requires(msgspec.Struct):
 class _Settings(msgspec.Struct):
     source: list[_Source] = []
     sources: list[_Source] = []  # in a lock
+    pipenv: _Options = msgspec.field(default_factory=_Options)
     requires: _Requires = msgspec.field(default_factory=_Requires)
 
 
@@ -56,13 +78,35 @@ def read_pipfile(path: Path, extras: Collection[str] = ()) -> Declared:
         data = parse_toml(path, "Pipfile", FIX)
     settings = convert(data.get("_meta", data), _Settings, path)
     categories = {_CATEGORIES.get(key, key): value for key, value in data.items() if key not in _NOT_PACKAGES}
-    urls = [source.url for source in settings.source + settings.sources]
-    lines = [f"--{'extra-' if number else ''}index-url {url}" for number, url in enumerate(urls)]
-    for category in ("default", *extras):
-        packages = convert(categories.get(category, {}), dict[str, str | _Package], path)
-        lines += [_line(name, _Package(each) if isinstance(each, str) else each) for name, each in packages.items()]
+    sources = settings.source + settings.sources
+    # Pipenv looks only at the first source, unless a package names another.
+    lines = [f"--index-url {source.location}" for source in sources[:1]]
+    if settings.pipenv.install_search_all_sources:
+        lines += [f"--extra-index-url {source.location}" for source in sources[1:]]
+    if settings.pipenv.allow_prereleases:
+        lines.append("--pre")
+    ties = []
+    for category, table in categories.items():
+        for name, value in convert(table, dict[str, str | _Package], path).items():
+            package = _Package(value) if isinstance(value, str) else value
+            if category in ("default", *extras):
+                lines.append(_line(name, package))
+            if index := _other_index(name, package, sources, path):
+                ties.append(Tie(canonicalize_name(name), index))
     python = settings.requires.python_full_version or settings.requires.python_version
-    return Declared(lines, python=f"=={minor_of(python)}.*" if python else "", extras=set(categories))
+    return Declared(lines, python=f"=={minor_of(python)}.*" if python else "", extras=set(categories), ties=ties)
+
+
+def _other_index(name: str, package: _Package, sources: list[_Source], path: Path) -> str | None:
+    """The one that the package names, unless that is the first."""
+    if package.index is None or package.index == (sources[0].name if sources else "pypi"):
+        return None
+    if "://" in package.index:
+        return package.index
+    source = next((source for source in sources if source.name == package.index), None)
+    if source is None:
+        raise BadInput("malformed-file", f"{path}: {name} names the index `{package.index}`, which is not there", FIX)
+    return source.location
 
 
 def _line(name: str, package: _Package) -> str:

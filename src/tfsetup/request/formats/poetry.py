@@ -8,12 +8,13 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from tfsetup.request.formats.declared import all_of, git_url, located_line, requirement_line
+from tfsetup.model.request import USUAL_INDEX, Tie
+from tfsetup.request.formats.declared import all_of, git_url, located_line, requirement_line, with_login_from
 
 _CLAUSE = re.compile(r"(\^|~=|~|===|==|!=|<=|>=|<|>|=)?\s*v?([0-9*][\w.*+!-]*)")
 
 
-class Dependency(msgspec.Struct):
+class Dependency(msgspec.Struct, rename="kebab", forbid_unknown_fields=True):
     version: str = "*"
     extras: list[str] = []
     optional: bool = False
@@ -27,7 +28,22 @@ class Dependency(msgspec.Struct):
     subdirectory: str | None = None
     path: str | None = None
     url: str | None = None
+    file: str | None = None
     develop: bool = False
+    source: str | None = None
+    allow_prereleases: bool = False
+
+    @property
+    def marker(self) -> str:
+        platform = self.platform and f"sys_platform == '{self.platform}'"
+        return all_of([self.python and _python_marker(self.python), platform, self.markers])
+
+    @property
+    def location(self) -> str | None:
+        if self.git:
+            return git_url(self.git, self.rev or self.tag or self.branch, self.subdirectory)
+        location = self.url or self.path or self.file
+        return f"{location}#subdirectory={self.subdirectory}" if self.url and self.subdirectory else location
 
 
 Dependencies = dict[str, str | Dependency | list[Dependency]]
@@ -38,7 +54,15 @@ class Group(msgspec.Struct):
 
 
 class Source(msgspec.Struct):
-    url: str | None = None
+    name: str = ""
+    url: str | None = None  # None for the public index
+    priority: str = "primary"
+    secondary: bool = False  # as Poetry wrote it before 1.5
+    default: bool = False
+
+    @property
+    def location(self) -> str:
+        return with_login_from(self.url, f"POETRY_HTTP_BASIC_{self.name}") if self.url else USUAL_INDEX
 
 
 class Poetry(msgspec.Struct, rename="kebab"):
@@ -52,6 +76,43 @@ class Poetry(msgspec.Struct, rename="kebab"):
     def python(self) -> str:
         python = self.dependencies.get("python")
         return as_specifier(python) if isinstance(python, str) else ""
+
+    @property
+    def index_order(self) -> list[str]:
+        """Empty where it has no source that any package may come from."""
+        general = sorted(
+            (source for source in self.source if source.priority != "explicit"),
+            key=lambda source: not (source.default or source.priority == "default"),
+        )
+        later = [source for source in general if source.secondary or source.priority in ("secondary", "supplemental")]
+        first = [source.location for source in general if source not in later]
+        return [*(first or [USUAL_INDEX]), *(source.location for source in later)] if general else []
+
+    @property
+    def editable(self) -> set[str]:
+        return {name for name, dependency in self._in_any_group() if dependency.develop}
+
+    def ties(self) -> Iterator[Tie]:
+        indexes = {"pypi": USUAL_INDEX} | {source.name.lower(): source.location for source in self.source}
+        for name, dependency in self._in_any_group():
+            if dependency.location:
+                yield Tie(name, dependency.location, "url", dependency.marker)
+            elif dependency.source:
+                if dependency.source.lower() not in indexes:
+                    raise ValueError(f"{name} names the source `{dependency.source}`, which is not there")
+                yield Tie(name, indexes[dependency.source.lower()], "index", dependency.marker)
+
+    def constraints(self) -> list[str]:
+        """Beside [project], Poetry's table only narrows the versions and names the sources."""
+        return [
+            requirement_line(name, (), versions, marker=dependency.marker)
+            for name, dependency in _variants(self.dependencies)
+            if (versions := as_specifier(dependency.version))
+        ]
+
+    def _in_any_group(self) -> Iterator[tuple[str, Dependency]]:
+        for table in (self.dependencies, self.dev_dependencies, *(group.dependencies for group in self.group.values())):
+            yield from _variants(table)
 
     def lines(self, only: Collection[str] | None = None) -> list[str]:
         """The packages that are not optional, or else `only` these."""
@@ -67,23 +128,23 @@ class Poetry(msgspec.Struct, rename="kebab"):
         return found
 
 
-def _lines(dependencies: Dependencies, only: Collection[str] | None) -> Iterator[str]:
+def _variants(dependencies: Dependencies) -> Iterator[tuple[str, Dependency]]:
     for name, value in dependencies.items():
         variants = [Dependency(value)] if isinstance(value, str) else value if isinstance(value, list) else [value]
-        for variant in variants:
-            is_wanted = not variant.optional if only is None else canonicalize_name(name) in only
-            if is_wanted and name != "python":
-                yield _line(name, variant)
+        if name != "python":
+            yield from ((canonicalize_name(name), variant) for variant in variants)
 
 
-def _line(name: str, dependency: Dependency) -> str:
-    platform = dependency.platform and f"sys_platform == '{dependency.platform}'"
-    marker = all_of([dependency.python and _python_marker(dependency.python), platform, dependency.markers])
-    revision = dependency.rev or dependency.tag or dependency.branch
-    repository = dependency.git and git_url(dependency.git, revision, dependency.subdirectory)
-    if location := repository or dependency.url or dependency.path:
-        return located_line(name, dependency.extras, location, marker, editable=dependency.develop)
-    return requirement_line(name, dependency.extras, as_specifier(dependency.version), marker=marker)
+def _lines(dependencies: Dependencies, only: Collection[str] | None) -> Iterator[str]:
+    for name, dependency in _variants(dependencies):
+        if dependency.optional if only is None else name not in only:
+            continue
+        if dependency.location:
+            yield located_line(
+                name, dependency.extras, dependency.location, dependency.marker, editable=dependency.develop
+            )
+        else:
+            yield requirement_line(name, dependency.extras, as_specifier(dependency.version), marker=dependency.marker)
 
 
 def _python_marker(constraint: str) -> str:

@@ -2,15 +2,29 @@
 
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from packaging.utils import canonicalize_name
 
 from tfsetup.model.errors import BadInput
+from tfsetup.model.request import USUAL_INDEX, Tie
 from tfsetup.model.requirement import OFFICIAL_BUILDS, name_of, parse_named
-from tfsetup.request.formats.declared import FIX, Declared, all_of, convert, git_url, located_line
+from tfsetup.request.formats.declared import (
+    FIX,
+    Declared,
+    all_of,
+    cannot_honour,
+    check_count,
+    convert,
+    located_line,
+)
 from tfsetup.request.formats.poetry import Poetry
+from tfsetup.request.formats.uv import UvTable, read_uv_table
 from tfsetup.system.data_files import parse_toml
+
+# Other tools' tables that say which packages there are, or where they come from.
+_NOT_FOLLOWED = ("pdm.source", "pdm.resolution", "rye.sources", "pixi.pypi-options", "flit.metadata")
 
 
 class _Project(msgspec.Struct, rename="kebab"):
@@ -23,30 +37,6 @@ class _Project(msgspec.Struct, rename="kebab"):
 
 class _Include(msgspec.Struct, rename="kebab"):
     include_group: str
-
-
-class _UvSource(msgspec.Struct):
-    git: str | None = None
-    rev: str | None = None
-    tag: str | None = None
-    branch: str | None = None
-    subdirectory: str | None = None
-    url: str | None = None
-    path: str | None = None
-    editable: bool = False
-    workspace: bool | str = False
-    marker: str | None = None
-
-
-class _UvIndex(msgspec.Struct):
-    url: str
-    default: bool = False
-
-
-class _Uv(msgspec.Struct, rename="kebab"):
-    sources: dict[str, _UvSource | list[_UvSource]] = {}
-    index: list[_UvIndex] = []
-    constraint_dependencies: list[str] = []
 
 
 class _Files(msgspec.Struct):
@@ -63,7 +53,7 @@ class _Setuptools(msgspec.Struct):
 
 class _Tool(msgspec.Struct):
     poetry: Poetry = msgspec.field(default_factory=Poetry)
-    uv: _Uv = msgspec.field(default_factory=_Uv)
+    uv: dict[str, Any] = {}
     setuptools: _Setuptools = msgspec.field(default_factory=_Setuptools)
 
 
@@ -75,24 +65,61 @@ class _Pyproject(msgspec.Struct, rename="kebab"):
 
 def read_pyproject(path: Path, extras: Collection[str] = ()) -> Declared:
     """The project's dependencies with those of `extras`, and not the project itself."""
-    document = convert(parse_toml(path, "project file", FIX), _Pyproject, path)
-    tool = document.tool
+    document = _read_document(path)
+    poetry, uv = document.tool.poetry, read_uv_table(document.tool.uv, path, strict=True)
     try:
-        python = ",".join(filter(None, (document.project.requires_python, tool.poetry.python)))
-        optional = _optional_lines(document)
+        python = ",".join(filter(None, (document.project.requires_python, poetry.python)))
+        optional = _optional_lines(document, uv)
         lines = _main_lines(document, path)
+        constraints = [*uv.constraint_dependencies, *(poetry.constraints() if document.project.dependencies else ())]
+        ties = _ties(document, uv, extras, path)
     except ValueError as error:
         raise BadInput("malformed-file", f"{path}: {error}", FIX) from None
+    check_count(len(lines) + sum(map(len, optional.values())), path)
     lines = _with_extras(lines, extras, optional, canonicalize_name(document.project.name))
-    indexes = [f"--{'' if each.default else 'extra-'}index-url {each.url}" for each in tool.uv.index]
-    indexes += [f"--extra-index-url {each.url}" for each in tool.poetry.source if each.url]
+    _refuse_workspace_members(lines, uv, extras, path)
+    editable = {name for name, source in uv.sources_for(extras) if source.editable} | poetry.editable
+    located = [each for line in lines for each in _at_tied_url(line, ties, editable)]
     return Declared(
-        lines=[*indexes, *(located for line in lines for located in _with_source(line, tool.uv, path))],
-        constraints=tool.uv.constraint_dependencies,
+        lines=[*uv.option_lines(), *located],
+        constraints=constraints,
         python=python,
         extras=set(optional),
         notes=_optional_tensorflow(lines, optional, path),
+        ties=ties,
+        index_order=poetry.index_order or uv.index_order,
+        overrides=[each for line in uv.overrides for each in _at_tied_url(line, ties, ())],
+        exclude_newer=msgspec.to_builtins(uv.exclude_newer) or None,
     )
+
+
+def read_own_sources(path: Path) -> Declared:
+    """Where the dependencies of a project in a folder come from. The wheel that is built of it does not say."""
+    document = _read_document(path)
+    poetry, uv = document.tool.poetry, read_uv_table(document.tool.uv, path, strict=False)
+    ties = _ties(document, uv, (), path)
+    # uv follows its own sources to a URL or a path by itself.
+    ties = [tie for tie in ties if tie.kind != "url" or tie.package not in dict(uv.sources_for(()))]
+    return Declared(ties=ties, index_order=[*(poetry.index_order or uv.index_order), USUAL_INDEX])
+
+
+def _read_document(path: Path) -> _Pyproject:
+    data = parse_toml(path, "project file", FIX)
+    if path.name != "pyproject.toml" and data.keys().isdisjoint(("project", "tool", "dependency-groups")):
+        message = f"{path} has neither [project] nor [tool.poetry], so tfsetup cannot tell its packages"
+        raise BadInput("bad-requirement", message, "Give a pyproject.toml, a pylock.toml or a requirements file.")
+    document = convert(data, _Pyproject, path)
+    for name in _NOT_FOLLOWED:
+        tool, _, key = name.partition(".")
+        if convert(data.get("tool", {}).get(tool, {}), dict[str, Any], path).get(key):
+            raise cannot_honour(f"tool.{name}", path, tool)
+    return document
+
+
+def _ties(document: _Pyproject, uv: UvTable, extras: Collection[str], path: Path) -> list[Tie]:
+    from_uv = [tie for name, source in uv.sources_for(extras) if (tie := uv.tie(name, source, path))]
+    named = {tie.package for tie in from_uv}
+    return [*from_uv, *(tie for tie in document.tool.poetry.ties() if tie.package not in named)]
 
 
 def _main_lines(document: _Pyproject, path: Path) -> list[str]:
@@ -110,14 +137,14 @@ def _main_lines(document: _Pyproject, path: Path) -> list[str]:
     return tool.poetry.lines()
 
 
-def _optional_lines(document: _Pyproject) -> dict[str, list[str]]:
+def _optional_lines(document: _Pyproject, uv: UvTable) -> dict[str, list[str]]:
     """By extra or group. An included group is written as an extra of the project itself."""
     own_name = document.project.name or "self"
     groups = {
         name: [item if isinstance(item, str) else f"{own_name}[{item.include_group}]" for item in items]
         for name, items in document.dependency_groups.items()
     }
-    found: dict[str, list[str]] = {}
+    found = {"dev": list(uv.dev_dependencies)} if uv.dev_dependencies else {}
     for table in (document.project.optional_dependencies, groups, document.tool.poetry.optional_lines()):
         for name, lines in table.items():
             found.setdefault(canonicalize_name(name), []).extend(lines)
@@ -138,21 +165,25 @@ def _with_extras(lines: list[str], extras: Collection[str], optional: dict[str, 
     return found
 
 
-def _with_source(line: str, uv: _Uv, path: Path) -> Iterator[str]:
-    """Without its source, a private package's name would be looked up on the public index."""
+def _refuse_workspace_members(lines: list[str], uv: UvTable, extras: Collection[str], path: Path) -> None:
+    members = {name for name, source in uv.sources_for(extras) if source.workspace}
+    if member := next((name for name in map(name_of, lines) if name in members), None):
+        message = f"{path}: {member} is a member of a uv workspace"
+        raise BadInput("bad-requirement", message, "Install the project and that member, each with -e FOLDER.")
+
+
+def _at_tied_url(line: str, ties: list[Tie], editable: Collection[str]) -> Iterator[str]:
+    """The line with its package's repository, URL or path written into it."""
     requirement = parse_named(line)
-    sources = next((each for name, each in uv.sources.items() if canonicalize_name(name) == name_of(line)), [])
-    is_located = False
-    for source in sources if isinstance(sources, list) else [sources]:
-        if source.workspace:
-            message = f"{path}: {name_of(line)} is a member of a uv workspace"
-            raise BadInput("bad-requirement", message, "Install the project and that member, each with -e FOLDER.")
-        repository = source.git and git_url(source.git, source.rev or source.tag or source.branch, source.subdirectory)
-        if requirement and (location := repository or source.url or source.path):
-            marker = all_of([str(requirement.marker or ""), source.marker])
-            yield located_line(requirement.name, sorted(requirement.extras), location, marker, editable=source.editable)
-            is_located = is_located or not source.marker
-    if not is_located:
+    if requirement is None or requirement.url:
+        yield line
+        return
+    name, extras = requirement.name, sorted(requirement.extras)
+    own_ties = [tie for tie in ties if tie.package == name and tie.kind == "url"]
+    for tie in own_ties:
+        marker = all_of([str(requirement.marker or ""), tie.marker])
+        yield located_line(name, extras, tie.location, marker, editable=name in editable)
+    if all(tie.marker for tie in own_ties):
         yield line
 
 

@@ -1,6 +1,5 @@
 """Downloads wheels with the user's index settings. Finished files are kept, and unfinished ones go on."""
 
-import hashlib
 import os
 import shutil
 import threading
@@ -14,9 +13,11 @@ import requests
 
 from tfsetup.model.codes import Code
 from tfsetup.model.errors import InstallFailed
+from tfsetup.model.placeholders import concealed
 from tfsetup.model.progress import Progress
 from tfsetup.packages.http import IndexSession
 from tfsetup.packages.indexes import IndexSettings
+from tfsetup.system.files import has_hash
 from tfsetup.tools.bundle.locate import Wheel
 
 _AT_ONCE = 4
@@ -24,16 +25,6 @@ _PAUSES_BETWEEN_TRIES = (0.5, 2, 5, 0)
 _SECONDS_OF_SILENCE = 60
 _BLOCK = 1 << 18
 _KEPT = "Finished downloads are kept, so run the same command again."
-
-
-def has_hash(path: Path, hashes: Iterable[str]) -> bool:
-    wanted = set(hashes)
-    digests = {name: hashlib.new(name) for name in {each.partition(":")[0] for each in wanted}}
-    with path.open("rb") as file:
-        while block := file.read(_BLOCK):
-            for digest in digests.values():
-                digest.update(block)
-    return any(f"{name}:{digest.hexdigest()}" in wanted for name, digest in digests.items())
 
 
 class Downloader:
@@ -107,4 +98,4 @@ class Downloader:
 
 
 def _failure(code: Code, wheel: Wheel, why: object, fix: str) -> InstallFailed:
-    return InstallFailed(code, f"{wheel.file_name} could not be downloaded\n{why}", fix)
+    return InstallFailed(code, f"{wheel.file_name} could not be downloaded\n{concealed(str(why))}", fix)

@@ -14,6 +14,7 @@ from tfsetup.install.decide import Decision
 from tfsetup.install.interpreter import find_installed
 from tfsetup.model.errors import NothingFits
 from tfsetup.model.machine import Machine
+from tfsetup.model.placeholders import expanded
 from tfsetup.packages.builds import build_wheel, without_wheels
 from tfsetup.packages.lock import Lock, LockEntry
 from tfsetup.packages.uv import Uv
@@ -39,7 +40,7 @@ def gather(decision: Decision, uv: Uv, scratch: Path, built: dict[LockEntry, Whe
             built[entry] = _build(entry, decision, uv, scratch)
             _check_fit(built[entry], target, machines_of(decision))
     published = [entry for entry in lock.entries if entry not in as_source]
-    site = _locate(published, target, uv.with_sources(lock.metadata.sources, plan.packages), scratch)
+    site = _locate(published, target, uv.with_sources(lock.metadata.sources, plan), scratch)
     return Gathered(lock, [*site, *map(built.__getitem__, as_source)], _locate(lock.stack, target, uv, scratch))
 
 
@@ -48,7 +49,7 @@ def _locate(entries: Sequence[LockEntry], target: Target, uv: Uv, scratch: Path)
     locked = {entry.name: entry for entry in entries}
     wheels = locate_wheels([each.requirement for each in entries], target, uv, scratch, "--no-deps") if entries else []
     return [
-        dataclasses.replace(wheel, hashes=wheel.hashes or entry.hashes, url=(entry.url or wheel.url))
+        dataclasses.replace(wheel, hashes=wheel.hashes or entry.hashes, url=expanded(entry.url or wheel.url))
         for wheel in wheels
         for entry in [locked[wheel.package]]
     ]

@@ -11,6 +11,7 @@ from packaging.tags import Tag
 from packaging.utils import parse_wheel_filename
 
 from tfsetup.model.errors import NothingFits
+from tfsetup.packages.compiler import Compiler
 from tfsetup.packages.uv import Uv
 from tfsetup.tools.bundle.platforms import Target
 
@@ -49,12 +50,9 @@ class Wheel:
 
 
 def locate_wheels(requirements: Sequence[str], target: Target, uv: Uv, scratch: Path, *options: str) -> list[Wheel]:
-    wanted, answer = scratch / "locate.in", scratch / "pylock.toml"
-    wanted.write_text("".join(f"{line}\n" for line in requirements), "utf-8")
-    answer.unlink(missing_ok=True)
-    uv.run("pip", "compile", wanted.as_uri(), "-o", answer, *uv.wheel_options, *target.uv_options, *options)
+    pylock = Compiler(uv, scratch, target.uv_options).pylock(requirements, ["--only-binary", ":all:", *options])
     ranks = target.ranks()
-    packages = msgspec.toml.decode(answer.read_bytes(), type=_Pylock).packages
+    packages = msgspec.toml.decode(pylock, type=_Pylock).packages
     return [_best_wheel(package, ranks, target, scratch) for package in packages]
 
 

@@ -19,6 +19,7 @@ from tfsetup.model.base import map_strings, minor_of
 from tfsetup.model.errors import BadInput, InstallFailed, NothingFits
 from tfsetup.model.fixes import Again
 from tfsetup.model.machine import Machine
+from tfsetup.model.placeholders import expanded
 from tfsetup.model.progress import Progress
 from tfsetup.model.redact import without_credentials
 from tfsetup.model.request import Sources
@@ -95,8 +96,8 @@ def _fill(
     with _working_in(folder):
         _check_space(folder, places)
         uv.progress.step(f"Downloading {len(places)} wheels")
-        indexes = uv.with_sources(first.request.sources, first.plan.packages).indexes
-        urls = [entry.url for entry in gathered[0].lock.entries if entry.url]
+        indexes = uv.with_sources(first.request.sources, first.plan).indexes
+        urls = [expanded(entry.url) for entry in gathered[0].lock.entries if entry.url]
         Downloader(indexes, urls, uv.progress).fetch_all(places)
         digests = {path.relative_to(folder).as_posix(): digest_of(path) for path in places}
         files = {name: _own_lock(each, digests).text.encode() for name, each in zip(lock_names, gathered, strict=True)}

@@ -20,6 +20,7 @@ from tfsetup.model.fixes import PIP, Run
 from tfsetup.model.plan import Bound
 from tfsetup.model.report import Finding
 from tfsetup.model.requirement import applies
+from tfsetup.packages.damage import NOT_NEEDED_TO_RUN, damaged_files
 from tfsetup.packages.installed import Package
 from tfsetup.system.data_files import load_data
 from tfsetup.tools.doctor.case import Case
@@ -66,10 +67,11 @@ def check_files(case: Case) -> Iterator[Finding]:
             yield finding("nvidia-wheels-mixed-cuda-majors", seen)
     needed = (case.inventory.get(bound.package) for bound in _declared_bounds(case))
     for package in (*builds, *wheels, *filter(None, needed)):
-        gone = package.missing_vital_files()
+        neighbours = (each for each in case.inventory.packages if each.folder == package.folder)
+        gone = [path for path in damaged_files(package, neighbours) if not NOT_NEEDED_TO_RUN.search(path)]
         if gone and not package.from_conda:  # conda moves files after RECORD is written
             others = f" and {len(gone) - 1} more of its files" if len(gone) > 1 else ""
-            found = finding("package-files-missing", f"{package} has lost {gone[0]}{others}.")
+            found = finding("package-files-missing", f"{package} has lost all or part of {gone[0]}{others}.")
             yield _with_pip(found, ("install", "--force-reinstall", "--no-deps", _pin(package)))
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from tfsetup.environment.state import VenvState
 from tfsetup.install.decide import Decision, decide_for_any_machine
-from tfsetup.install.search import search
+from tfsetup.install.search import search, wants_newest_patch
 from tfsetup.model.base import minor_of
 from tfsetup.model.errors import NothingFits, TfsetupError
 from tfsetup.model.plan import Plan, Unresolved
@@ -57,7 +57,7 @@ class Chooser:
             yield decision.plan
 
     def _search(self, decision: Decision) -> Decision:
-        if not (decision.plan.requirements or decision.plan.constraints):
+        if not (decision.plan.requirements or decision.plan.constraints or wants_newest_patch(decision)):
             return decision
         return search(decision, _decide, lambda each: uv_for(each.plan, self.uv), self.scratch)
 
@@ -75,7 +75,8 @@ class Chooser:
             older = without_it("").plan.tensorflow
             if gained := gained_with(older, release, self.recipes):
                 plan = self._search(without_it(f"cannot use these GPUs: {name_gpus(gained)}")).plan
-                return plan if (plan.tensorflow, plan.warnings) == (older, decision.plan.warnings) else None
+                is_that_one = minor_of(plan.tensorflow) == minor_of(older)
+                return plan if is_that_one and plan.warnings == decision.plan.warnings else None
         return None
 
 

@@ -15,13 +15,13 @@ from tfsetup.environment.project_venvs import find_managed_project
 from tfsetup.environment.state import VenvState, read_state
 from tfsetup.environment.transaction import Transaction
 from tfsetup.environment.venv import Venv
+from tfsetup.install.changes import project_record
 from tfsetup.model.base import Value, minor_of
 from tfsetup.model.errors import BadInput
 from tfsetup.model.progress import Progress
 from tfsetup.model.redact import without_credentials
 from tfsetup.model.request import Request
-from tfsetup.model.requirement import TENSORFLOW_BUILDS, name_of
-from tfsetup.packages.project_lock import FILE_URL, path_of
+from tfsetup.model.requirement import FILE_URL, TENSORFLOW_BUILDS, name_of, path_of
 from tfsetup.request.project import read_project
 from tfsetup.request.project_table import parse_table, request_of
 from tfsetup.system.files import exclusively, guess_encoding, read_input, read_user_text, write_by_rename
@@ -236,4 +236,4 @@ def _hand_over(venv: Venv, file: Path) -> None:
         manifest = venv.require_manifest()
         lines = tuple(line for line in manifest.request.requirements if name_of(line) in names)
         request = replace(manifest.request, project_keys=project.request.project_keys, project_lines=lines)
-        venv.write_manifest(replace(manifest, request=request))
+        venv.write_manifest(replace(manifest, request=request, project=project_record(file.parent, venv)))

@@ -15,7 +15,7 @@ from tfsetup.model.machine import Machine
 from tfsetup.model.plan import Backend, Plan, Rejected
 from tfsetup.model.request import Request, Settings
 from tfsetup.packages.lock import Lock, LockEntry
-from tfsetup.packages.project_lock import Header, LockedStack, Pin, ProjectLock, count_pins
+from tfsetup.packages.project_lock import FORMAT, Header, LockedStack, Pin, ProjectLock, count_pins
 from tfsetup.packages.uv import Uv
 from tfsetup.packages.variants import Variant, marker_for
 from tfsetup.recipes.load import load_recipes
@@ -36,6 +36,7 @@ class LockJob:
     release: str | None = None  # it stays, if it can
     installed: Mapping[str, str] = dataclasses.field(default_factory=dict)
     upgrading: Collection[str] = ()
+    upgrades_release: bool = False
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,10 @@ def _as_install(job: LockJob, request: Request, scratch: Path) -> Job:
     machine = machine_of("linux-x86_64") if wanted.assume_gpus else machine
     target = wanted.target if wanted.target == "cpu" else None
     request = replace(request, target=target, assume_gpus=wanted.assume_gpus, assume_driver=wanted.assume_driver)
-    return Job(Venv(scratch / "venv"), request, machines=(machine,), recipe_folders=job.project.recipe_folders)
+    folders = job.project.recipe_folders
+    return Job(
+        Venv(scratch / "venv"), request, machines=(machine,), recipe_folders=folders, upgrade=job.upgrades_release
+    )
 
 
 def _resolve_required(job: LockJob, plans: ReleasePlans, resolver: Resolver) -> TfsetupError | None:
@@ -129,7 +133,9 @@ def _resolve_the_rest(job: LockJob, plans: ReleasePlans, resolver: Resolver) -> 
         job.uv.progress.step(f"Resolving the CUDA stacks for {platform}")
         stacks += resolver.stacks(list(plans.for_each_gpu(platform)))
     pins = _pins(resolver.locks)
-    header = Header(1, plans.release, _table(resolver.locks), count_pins(pins, stacks), locked_request(job.project))
+    header = Header(
+        FORMAT, plans.release, _table(resolver.locks), count_pins(pins, stacks), locked_request(job.project)
+    )
     return ProjectLock(job.project.lock_file, header, pins, tuple(stacks))
 
 

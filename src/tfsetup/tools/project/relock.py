@@ -69,7 +69,7 @@ def relock(project: Project, sources: Job, upgrading: Collection[str], progress:
     index_url = sources.index_url or project.index_url or (manifest and manifest.index_url) or None
     with tempfile.TemporaryDirectory(prefix="tfsetup-") as cache:
         uv = Uv(load_index_settings(index_url), Path(cache) if sources.no_cache else sources.cache_dir, progress)
-        job = LockJob(project, detect_machine(), uv)
+        job = LockJob(project, detect_machine(), uv, upgrades_release=sources.upgrade or bool(OFFICIAL_BUILDS & names))
         if not sources.upgrade:
             job = dataclasses.replace(
                 job,

@@ -15,9 +15,10 @@ from tfsetup.model.errors import NothingFits, TfsetupError
 from tfsetup.model.plan import Plan
 from tfsetup.model.request import Request
 from tfsetup.model.requirement import parse_named
+from tfsetup.packages.located import with_credentials_from
 from tfsetup.packages.lock import Lock, LockEntry, pinned_versions
 from tfsetup.packages.ownership import Survey
-from tfsetup.packages.project_lock import LockedStack, ProjectLock, StackHeader, with_login_of
+from tfsetup.packages.project_lock import LockedStack, ProjectLock, StackHeader
 from tfsetup.packages.resolve import resolve
 from tfsetup.packages.resolve_stack import resolve_stack
 from tfsetup.packages.uv import Uv
@@ -112,7 +113,7 @@ class Resolver:
         if url is None or portable_lines([line], previous.path.parent)[0] not in previous.header.request.requirements:
             return line
         locked = copy.copy(wanted)
-        locked.url = with_login_of(str(wanted.url), url)
+        locked.url = with_credentials_from([line], url)
         return str(locked)
 
     def stacks(self, plans: Sequence[Plan]) -> list[LockedStack]:

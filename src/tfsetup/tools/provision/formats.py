@@ -57,6 +57,7 @@ def dockerfile(provisioning: Provisioning, base_image: str, *, for_gpu: bool) ->
         script=render_script(provisioning),
         venv='"' + re.sub(r'[\\"$]', r"\\\g<0>", provisioning.venv) + '"',
         user=provisioning.user,
+        secrets="".join(f"--mount=type=secret,id={name} " for name in provisioning.variables),
         gpu_option="--gpus all " if for_gpu else "",
         gpu_variables=_GPU_VARIABLES if for_gpu else "",
     )

@@ -24,7 +24,7 @@ from tfsetup.plan.planner import make_plan
 from tfsetup.recipes.load import load_recipes
 from tfsetup.request.job import Job
 from tfsetup.request.merge import without_gpu_options
-from tfsetup.request.pip_options import as_requirements_file
+from tfsetup.request.pip_options import as_project_file, as_requirements_file
 from tfsetup.system.files import read_user_text
 from tfsetup.tools.provision.script import FILES
 
@@ -87,9 +87,7 @@ def carry(request: Request, recipe_folders: Sequence[Path], lock: Lock | Project
 
 def _carry_requirements(request: Request) -> Attachments:
     _refuse_local([*request.requirements, *request.constraints, *request.sources.locations])
-    texts = {"requirements.txt": as_requirements_file(request)}
-    if request.python_range:  # No requirements file can say it.
-        texts["pyproject.toml"] = f'[project]\nrequires-python = "{request.python_range}"\ndependencies = []\n'
+    texts = {"requirements.txt": as_requirements_file(request), "pyproject.toml": as_project_file(request)}
     arguments = [f"--requirements={FILES}/{name}" for name, text in texts.items() if text]
     texts["constraints.txt"] = "".join(f"{line}\n" for line in request.constraints)
     return Attachments(arguments, {name: text.encode() for name, text in texts.items() if text})
@@ -99,7 +97,7 @@ def _carry_lock(lock: Lock | ProjectLock, request: Request) -> Attachments:
     if isinstance(lock, Lock):
         _refuse_local([*(entry.url or "" for entry in lock.entries), *lock.metadata.sources.locations])
         return Attachments([f"--lock={FILES}/lock.txt"], {"lock.txt": lock.text.encode()})
-    _refuse_local(pin.entry.url or "" for pin in lock.pins)
+    _refuse_local([*(pin.entry.url or "" for pin in lock.pins), *request.sources.rules.locations])
     if others := request.sources.extra_index_urls + request.sources.find_links:
         raise BadInput(
             "local-requirement",

@@ -11,10 +11,12 @@ from typing import Literal
 
 from tfsetup import __version__
 from tfsetup.model.errors import BadInput
+from tfsetup.model.placeholders import PLACEHOLDER
 from tfsetup.system.templates import fill
 from tfsetup.tools.provision.source import Carried, Location, address_of
 
 FILES = PurePosixPath("/opt/tfsetup/files")
+REQUIREMENT_FILES = ("requirements.txt", "constraints.txt", "pyproject.toml")
 MAX_TEXT_LENGTH = 100_000  # Linux allows one argument 128 KiB
 _USER_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.@-]{0,63}")
 
@@ -31,6 +33,12 @@ class Provisioning:
     index_url: str | None = None
     files: dict[str, bytes] = field(default_factory=dict)  # by their paths below FILES
     tools: tuple[str, ...] = ()  # the requirements of tfsetup itself
+
+    @property
+    def variables(self) -> list[str]:
+        """Those that the URLs name. Their values stay out of the file, so each target must have them."""
+        texts = [data.decode() for name, data in self.files.items() if not name.startswith("recipes-")]
+        return sorted(set(PLACEHOLDER.findall("\n".join([*texts, self.index_url or ""]))) - {"PROJECT_ROOT"})
 
     def __post_init__(self) -> None:
         if not _USER_NAME.fullmatch(self.user):
@@ -61,12 +69,20 @@ def _quote(text: str) -> str:
     return shlex.quote(text)
 
 
+def _quote_with_variables(text: str) -> str:
+    """One shell word, in which the target fills in each ${NAME}."""
+    parts = PLACEHOLDER.split(text)  # text and names take turns
+    return "".join(f'"${part}"' if index % 2 else _quote(part) for index, part in enumerate(parts))
+
+
 def _unpack_function(files: dict[str, bytes]) -> str:
     folders = dict.fromkeys([FILES, *((FILES / name).parent for name in files)])
     lines = ["unpack() {", f"  mkdir -p {' '.join(map(str, folders))}"]
     for name, data in files.items():
         path = _quote(str(FILES / name))
-        if name.endswith(".txt"):  # Requirements can hold credentials. The script gives these files to the user.
+        if name in REQUIREMENT_FILES or name.endswith(
+            ".txt"
+        ):  # Requirements can hold credentials. The script gives these files to the user.
             lines.append(f"  install -m 600 /dev/null {path}")
         lines.append(_writing(data, path))
     return "\n".join([*lines, "}", ""])
@@ -99,11 +115,16 @@ def render_script(provisioning: Provisioning) -> str:
         "source": source.url,
         "git_host": source.git_host,
         "git_login": source.git_login,
-        "index_url": provisioning.index_url or "",
+        "variables": " ".join(provisioning.variables),
         "stamp": hashlib.sha256(f"{source.url}\n{unpack}".encode(errors="replace")).hexdigest()[:16],
     }
     lines = [
         *(f"{name}={_quote(value)}" for name, value in settings.items()),
+        *(
+            f'[ -n "${{{name}-}}" ] || {name}=$(cat /run/secrets/{name}); export {name}'
+            for name in provisioning.variables
+        ),
+        f"index_url={_quote_with_variables(provisioning.index_url or '')}",
         " ".join(["set --", *map(_quote, provisioning.arguments)]),
     ]
     return fill_template("provision.sh", settings="\n".join(lines), unpack=unpack).removesuffix("\n")

@@ -24,7 +24,7 @@ from tfsetup.system.files import write_by_rename
 from tfsetup.tools.bundle.pythons import find_download
 from tfsetup.tools.provision import formats
 from tfsetup.tools.provision.request import as_locked, carry, plan_for_any_host, plan_that_resolves
-from tfsetup.tools.provision.script import Provisioning
+from tfsetup.tools.provision.script import REQUIREMENT_FILES, Provisioning
 from tfsetup.tools.provision.source import Location, parse_source
 from tfsetup.tools.provision.tool_lock import ToolLock, lock_tools
 
@@ -109,7 +109,7 @@ def _plan(job: ProvisionJob, request: Request, uv: Uv, is_settled: bool) -> Plan
     plan = plan_for_any_host(request, job.recipe_folders)
     is_named = request.tensorflow in (f"=={plan.tensorflow}", f"=={minor_of(plan.tensorflow)}.*")
     has_choice = job.kind is Format.DOCKERFILE or not is_named
-    if job.lock or not (is_settled and has_choice and plan.requirements):
+    if job.lock or not (is_settled and has_choice and (plan.requirements or request.tensorflow == "")):
         return plan
     return plan_that_resolves(Job(Venv(Path(job.venv)), request, recipe_folders=job.recipe_folders), uv) or plan
 
@@ -139,6 +139,8 @@ def _warnings(provisioning: Provisioning, tools: ToolLock) -> Iterator[str]:
     source = provisioning.source
     if isinstance(source, Location) and not source.is_url:
         yield f"{source.text} is not on this machine. Every target must have it."
+    for name in provisioning.variables:
+        yield f"The value of {name} is not in the file. Each target needs that variable, or /run/secrets/{name}."
     if _has_credentials(provisioning):
         yield "The file holds credentials from a URL. Whoever can read it has them."
 
@@ -170,7 +172,7 @@ def _render(kind: Format, provisioning: Provisioning, plan: Plan, image: str) ->
 
 def _has_credentials(provisioning: Provisioning) -> bool:
     texts = [*provisioning.arguments, provisioning.source.text if isinstance(provisioning.source, Location) else ""]
-    texts += [provisioning.files.get(name, b"").decode() for name in ("requirements.txt", "constraints.txt")]
+    texts += [provisioning.files.get(name, b"").decode() for name in REQUIREMENT_FILES]
     return any(redact(text) != text for text in texts)
 
 

@@ -7,7 +7,7 @@ USER root
 COPY <<'TFSETUP_SCRIPT' /opt/tfsetup/provision.sh
 @@script@@
 TFSETUP_SCRIPT
-RUN sh /opt/tfsetup/provision.sh image && rm -rf /var/lib/apt/lists/* /var/cache/apt/* /var/cache/dnf
+RUN @@secrets@@sh /opt/tfsetup/provision.sh image && rm -rf /var/lib/apt/lists/* /var/cache/apt/* /var/cache/dnf
 
 ENV VIRTUAL_ENV=@@venv@@
 ENV PATH="$VIRTUAL_ENV/bin:$PATH"

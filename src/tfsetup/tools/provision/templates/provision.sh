@@ -227,7 +227,7 @@ tensorflow() {
     as_user mkdir -p -- "$venv" 2>/dev/null || install -d -o "$user" -g "$(id -g -- "$user")" -- "$venv"
   fi
   [ "$mode" != check ] || set -- "$@" --dry-run
-  [ "$mode" = check ] || for file in "$top"/files/*.txt; do
+  [ "$mode" = check ] || for file in "$top"/files/*.txt "$top"/files/*.toml; do
     [ ! -e "$file" ] || [ "$(stat -c %u "$file")" = "$(id -u -- "$user")" ] || chown -- "$user" "$file"
   done
   while attempt tfsetup_as_user install --json --venv "$venv" "$@"; [ "$code" != 0 ]; do
@@ -246,10 +246,10 @@ verify_gpu() {
 
 # A proxy, an index or a CA that was set for this run is needed after the reboot too.
 arrange_resume() {
-  (umask 077 && "$tool/python" -Ic 'import os, re, shlex
+  (umask 077 && "$tool/python" -Ic 'import os, re, shlex, sys
 for name, value in os.environ.items():
-    if re.fullmatch(r"(?ai)\w+_proxy|(PIP|UV|SSL_CERT|TFSETUP_PROVISION)_\w+|\w+_CA_BUNDLE", name):
-        print(f"export {name}={shlex.quote(value)}")' >"$state/environment") || return
+    if name in sys.argv[1].split() or re.fullmatch(r"(?ai)\w+_proxy|(PIP|UV|SSL_CERT|TFSETUP_PROVISION)_\w+|\w+_CA_BUNDLE", name):
+        print(f"export {name}={shlex.quote(value)}")' "$variables" >"$state/environment") || return
   cat >"/etc/systemd/system/$unit" <<'UNIT' && systemctl daemon-reload && systemctl enable "$unit"
 [Unit]
 Description=Finish setting up TensorFlow after a reboot

@@ -1,0 +1,96 @@
+"""Which packages have to come, go or be installed again, so that a venv has what a lock says."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from packaging.version import InvalidVersion, Version
+
+from tfsetup.environment.state import VenvState
+from tfsetup.model.manifest import Manifest
+from tfsetup.model.redact import without_credentials
+from tfsetup.packages.damage import damaged_files
+from tfsetup.packages.installed import Package
+from tfsetup.packages.located import came_from, has_changed_folder, same_place
+from tfsetup.packages.lock import Lock, LockEntry, not_among
+from tfsetup.packages.ownership import Survey, was_replaced
+
+
+@dataclass(frozen=True)
+class Difference:
+    coming: tuple[LockEntry, ...]  # new, or in another version, or from another place
+    again: dict[LockEntry, str]  # the version is right, each with what is wrong
+    staying: tuple[LockEntry, ...]
+    going: tuple[str, ...]
+
+    def describe(self, packages: Mapping[str, Package]) -> Iterator[str]:
+        yield from (f"remove {packages[name]}" for name in self.going)
+        for entry in self.coming:
+            source = entry.version or without_credentials(entry.url or "")
+            if present := find_package(entry, packages):
+                yield f"{present} -> {source}"
+            else:
+                yield f"add {entry.name or 'editable'} {source}"
+        yield from (f"reinstall {entry.name or entry.url}, which {fault}" for entry, fault in self.again.items())
+
+
+def find_package(entry: LockEntry, packages: Mapping[str, Package]) -> Package | None:
+    if entry.name:
+        return packages.get(entry.name)
+    return next((package for package in packages.values() if same_place(package.url, entry.url)), None)
+
+
+def fault_of(package: Package, packages: Mapping[str, Package], manifest: Manifest | None) -> str | None:
+    """Why a package that has the right version is not as it was installed. It reads on from the package's name."""
+    if package.conda_name:
+        return None
+    if manifest and manifest.needs_reinstall:
+        return "may be a mix of two versions"
+    is_in_stack = package.folder.name == "stack"  # site-packages may have another wheel of the same name
+    if manifest and package.name in manifest.fingerprints and not is_in_stack and was_replaced(package, manifest):
+        return "was replaced by another build"
+    return "lacks files" if damaged_files(package, packages.values()) else None
+
+
+def damaged_entries(entries: Iterable[LockEntry], packages: Mapping[str, Package]) -> list[LockEntry]:
+    found = ((entry, find_package(entry, packages)) for entry in entries)
+    return [entry for entry, package in found if package and damaged_files(package, packages.values())]
+
+
+def difference(
+    lock: Lock, state: VenvState, recorded: tuple[LockEntry, ...], survey: Survey, *, new_python: bool
+) -> Difference:
+    """`recorded` is the lock of the last install. For a new Python, everything comes."""
+    coming, staying, again, present = [], [], {}, set()
+    known, tied = {entry.name or entry.url for entry in recorded}, {tie.package for tie in lock.metadata.sources.ties}
+    other_files = not_among(lock.entries, recorded)
+    for entry in lock.entries:
+        package = find_package(entry, state.packages)
+        present.add(package.name if package else None)
+        if entry.name in survey.untouchable or (package and package.name in survey.restored):
+            continue
+        if package is None or new_python or not _is_that_version(package, entry):
+            coming.append(entry)
+            continue
+        fault = fault_of(package, state.packages, state.manifest)
+        # Of a package that the user installed, only the version is known.
+        has_other_source = (entry.name or entry.url) in known or entry.name in tied or (entry.version and package.url)
+        if entry in other_files and has_other_source and not package.conda_name:
+            fault = "has another hash or source now"
+        if fault:
+            again[entry] = fault
+        else:
+            staying.append(entry)
+    for url in survey.displaced.values():
+        if not any(same_place(url, entry.url) for entry in coming):
+            coming.append(LockEntry(f"-e {url}", None, None, url, ()))
+    going = sorted(survey.leaving & state.packages.keys() - present)
+    return Difference(tuple(coming), again, tuple(staying), tuple(going))
+
+
+def _is_that_version(package: Package, entry: LockEntry) -> bool:
+    if not entry.version:
+        return came_from(package, entry) and not has_changed_folder(package)
+    try:
+        return Version(package.version) == Version(entry.version)
+    except InvalidVersion:
+        return False
