@@ -23,6 +23,7 @@ from tfsetup.system import process
 
 # Each of these holds the `tensorflow` folder, or is a shim that requires one that does.
 BUILDS = {"tensorflow", "tensorflow-cpu", "tensorflow-cpu-aws", "tensorflow-intel", "tensorflow-macos"}
+_UV = find_uv_bin()  # once, since it fails when several threads are the first to call it
 _OLDEST_PYTHON = (3, 7)
 # Older systems would hold the dependencies of old releases back by years.
 _OLDEST_SYSTEM = {"linux-x86_64": "2.17", "linux-aarch64": "2.17", "macos-x86_64": "10.15", "macos-aarch64": "12.0"}
@@ -73,7 +74,7 @@ def compile_with_uv(
         where = ["--python-platform", HOSTS[target.platform].uv, *for_python(f"{target.python}.99")]
         # Nothing is built, so uv need not look for the target's Python or fetch it.
         env = {**os.environ, "MACOSX_DEPLOYMENT_TARGET": "15.0", "UV_PYTHON_DOWNLOADS": "never", "PATH": ""}
-        done = process.run([find_uv_bin(), "pip", "compile", *where, *options], timeout=600, cwd=folder, env=env)
+        done = process.run([_UV, "pip", "compile", *where, *options], timeout=600, cwd=folder, env=env)
     if not done.ok:
         raise Unfit(f"uv cannot resolve for {target}:\n{done.stderr.strip()}")
     versions, requires = {}, defaultdict(set)
