@@ -24,7 +24,7 @@ from uv import find_uv_bin
 STANDIN = Path(__file__).resolve().parents[1] / "tests/standin/run"
 TFSETUP = Path(sys.executable).with_name("tfsetup")
 PYTHON = os.path.realpath(sys.executable)
-RELEASE = "2.22.0"
+RELEASE = "2.22.1"
 FIRST_OP = "import tensorflow as tf; tf.matmul([[1.0]], [[2.0]]).numpy()"
 LIST_DEVICES = "import tensorflow as tf; assert tf.config.list_physical_devices('GPU')"
 # Title, our measure, the peer's, the most that the ratio should be, and the unit.

@@ -32,7 +32,7 @@ def venv(tmp_path):
 
 
 def test_the_newest_release_lists_the_gpu(gpu_venv):
-    assert python_in(gpu_venv, COUNT_GPUS, standin=True).stdout == "2.22.0 1\n"
+    assert python_in(gpu_venv, COUNT_GPUS, standin=True).stdout == "2.22.1 1\n"
 
 
 def test_2_21_lists_the_gpu_when_installed_from_a_shell_with_a_cpu_venv_active(tiny, venv):
@@ -82,9 +82,9 @@ def test_a_round_trip_keeps_the_users_package(venv):
     tfsetup("install", "--cpu", "--tf", "2.21", "--venv", venv)
     run(venv / "bin/pip", "install", "tabulate")
     tfsetup("install", "--gpu", "--tf", "2.22", "--no-verify", "--venv", venv, standin=True)
-    assert python_in(venv, f"import tabulate; {COUNT_GPUS}", standin=True).stdout == "2.22.0 1\n"
+    assert python_in(venv, f"import tabulate; {COUNT_GPUS}", standin=True).stdout == "2.22.1 1\n"
     assert tfsetup("install", "--cpu", "--json", "--venv", venv).json["verify"]["ok"]
     assert run(venv / "bin/tabulate", stdin="a b\n").stdout.split()[2:4] == ["a", "b"]
     names = [path.name for path in venv.glob("lib/*/site-packages/*") if path.name.startswith(("nvidia", "tensorflow"))]
-    assert sorted(names) == ["tensorflow", "tensorflow_cpu-2.22.0.dist-info"]
+    assert sorted(names) == ["tensorflow", "tensorflow_cpu-2.22.1.dist-info"]
     run(venv / "bin/pip", "check")

@@ -131,7 +131,7 @@ def test_proving_finds_a_missing_dependency_and_a_missing_wheel():
         replace(pins, packages={k: v for k, v in pins.packages.items() if k != "six"}) for pins in recipe.pins
     ]
     [faults] = prove(replace(recipe, pins=tuple(without_six))).values()
-    assert "tensorflow 2.22.0 needs six>=1.12.0" in faults and "uv adds six" in faults
+    assert f"tensorflow {RECIPE.version} needs six>=1.12.0" in faults and "uv adds six" in faults
     [faults] = prove(replace(recipe, pins=(*recipe.pins, Pins({"numpy": "1.19.5"})))).values()
     assert "numpy 1.19.5 has no wheel for linux-aarch64, Python 3.11" in faults
 
