@@ -9,8 +9,9 @@ import pytest
 import tomli
 import tomli_w
 from install.test_retry import WITH_STAND_IN_OPS
+from support.index import Index
 from support.running import STANDIN, run
-from support.tiny import CUDA_PINS, PYTHON
+from support.tiny import CUDA_PINS, PYTHON, contents
 from support.travel import add_empty_tools, offer_python, source_tree, tar_gz
 from support.wheels import make_wheel
 from uv import find_uv_bin
@@ -127,3 +128,23 @@ def test_an_install_moves_to_the_spare_stacks_and_stays_there(tiny, bundle):
     assert install() == (True, [("3.1.0", "tiny"), ("3.1.0", "second")])
     assert (tiny.release(), tiny.manifest["state"]) == ("tensorflow 3.0.1", "verified")
     assert install() == (False, [])
+
+
+def test_a_tied_package_and_one_behind_a_token_travel_without_the_token(tiny, bundle):
+    corp = Index([make_wheel("mylib", "1.0"), make_wheel("direct", "1.0")])
+    corp.token = tiny.env["TOKEN"] = "plantedword"
+    tiny.index.wheels.update([make_wheel("mylib", "9.0")])
+    base = f"{corp.origin}/dl/${{TOKEN}}"
+    project = {"dependencies": ["mylib", f"direct @ {base}/files/direct-1.0-py3-none-any.whl"]}
+    uv = {"sources": {"mylib": {"index": "a"}}, "index": [{"name": "a", "url": f"{base}/simple", "explicit": True}]}
+    (tiny.project / "pyproject.toml").write_text(tomli_w.dumps({"project": project, "tool": {"uv": uv}}))
+    results = [bundle("-r", "pyproject.toml")]
+    wheels = dict(tiny.index.wheels)
+    results.append(tiny.tfsetup(*from_bundle(tiny), "--no-verify"))
+    assert (tiny.packages()["mylib"], tiny.packages()["direct"]) == ("1.0", "1.0")
+
+    tiny.index.wheels.update(wheels)
+    tiny.install("--upgrade")
+    corp.close()
+    assert tiny.packages()["mylib"] == "1.0"
+    assert corp.token not in str([results, contents(tiny.root / "b"), contents(tiny.venv)])

@@ -23,6 +23,7 @@ POETRY_TIE = '[tool.poetry.dependencies]\nmylib = {{source = "corp"}}\n' + POETR
 FILES = {
     "uv tie": PROJECT + UV_TIE,
     "uv's first index": PROJECT + UV_INDEX,
+    "uv's page of links": PROJECT + UV_TIE.replace("{corp}", "{corp}/mylib/") + 'format = "flat"\n',
     "uv path": PROJECT + '[tool.uv.sources]\nmylib = {{path = "../mylib"}}\n',
     "Poetry tie": POETRY_TIE,
     "Poetry 2 tie": PROJECT + POETRY_TIE,

@@ -174,3 +174,14 @@ def test_an_upgrade_stops_at_the_release_that_a_package_installed_by_hand_allows
     tiny.by_hand("install", "laggard")
     plan = planned(tiny, "--upgrade", "--without", "tensorflow-text")
     assert plan["rejected"] == [{"tensorflow": "3.1.0", "reason": "does not go with laggard 1.0"}]
+
+
+def test_what_only_some_versions_of_a_package_need_binds_only_beside_those(tiny):
+    offer(tiny, make_wheel("keras", "3.15"), make_wheel("keras", "3.16"))
+    need = {"package": "numpy", "versions": "<2", "needs": {"keras": "<3.16"}, "reason": "why", "evidence": "run"}
+    add_to_recipe(tiny, "3.1.0", pins=[{"packages": {"keras": "3.16"}}], add_ons=[need])
+    install(tiny, "friend")
+    assert tiny.packages()["keras"] == "3.16"
+    install(tiny, "pandas")
+    assert (tiny.packages()["numpy"], tiny.packages()["keras"]) == ("1.5", "3.15")
+    assert not install(tiny).json["changed"]

@@ -25,6 +25,15 @@ def test_another_projects_active_venv_is_left_alone(team, tiny, venv, other):
     assert contents(first) == before
 
 
+def test_init_in_an_empty_folder_does_not_take_over_another_projects_venv(team, tiny):
+    team.write(["friend"])
+    team.install()
+    before, tiny.env["VIRTUAL_ENV"] = contents(tiny.venv), tiny.venv
+    (tiny.root / "new").mkdir()
+    assert team.run("init", cwd=tiny.root / "new")["table"] == {"target": "auto"}
+    assert contents(tiny.venv) == before
+
+
 def test_the_active_venv_is_used_in_its_own_project_outside_any_and_where_it_has_none(team, tiny):
     team.write()
     team.install()

@@ -3,15 +3,15 @@
 uv installs hard links into its cache. An edit through one would change every other venv, and every later install.
 """
 
+import contextlib
 import os
 import stat
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 
 from tfsetup.packages.installed import Package, record_hash
 
 _SMALLEST_LINKED = 2**20  # larger binaries stay links: they are nearly all of the size, and no editor opens them
-_BATCH = 200
+_BINARY_MODE = getattr(os, "O_BINARY", 0)
 
 
 def copy_linked_files(packages: Iterable[Package], *, own_links: int = 1) -> dict[str, list[str]]:
@@ -19,54 +19,52 @@ def copy_linked_files(packages: Iterable[Package], *, own_links: int = 1) -> dic
 
     `own_links` is 2 for files that the stage shares with the venv.
     """
-    batches, seen = [], set[str]()
-    for package in packages:
-        paths = [path for path, (digest, _) in package.files.items() if digest.startswith("sha256=")]
-        paths = [path for path in paths if package.path_of(path) not in seen]  # two packages may own one file
-        seen.update(map(package.path_of, paths))
-        batches += [(package, paths[start : start + _BATCH]) for start in range(0, len(paths), _BATCH)]
-    altered: dict[str, list[str]] = {}
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        jobs = [(package, pool.submit(_copy, package, paths, own_links)) for package, paths in batches]
-        for package, job in jobs:
-            if paths := job.result():
-                altered.setdefault(package.name, []).extend(paths)
-    return altered
+    altered = {package.name: _copy_files_of(package, own_links) for package in packages}
+    return {name: paths for name, paths in altered.items() if paths}
 
 
-def _copy(package: Package, paths: list[str], own_links: int) -> list[str]:
-    altered = []
-    unpacked = os.stat(package.info / "METADATA").st_mtime_ns
-    for path in paths:
-        file, (digest, size) = package.path_of(path), package.files[path]
-        try:
-            status = os.lstat(file)
-        except FileNotFoundError:
+def _copy_files_of(package: Package, own_links: int) -> list[str]:
+    altered, binaries, unpacked = [], {}, 0
+    for path, (digest, _) in package.files.items():
+        file = package.path_of(path)
+        status = _status_of(file)
+        if status is None or not digest.startswith("sha256="):
             continue
-        if not stat.S_ISREG(status.st_mode):
+        if status.st_size >= _SMALLEST_LINKED and b"\0" in _read(file, 8192):
+            binaries[path] = status
             continue
-        is_shared = status.st_nlink > own_links
-        stays_linked = status.st_size >= _SMALLEST_LINKED and _is_binary(file)
-        # Reading gigabytes takes too long. A program such as patchelf changes the size or the time.
-        if stays_linked and str(status.st_size) == size and not (is_shared and status.st_mtime_ns > unpacked):
-            continue
-        with open(file, "rb", buffering=0) as stream:
-            content = stream.read()
+        content = _read(file, status.st_size)
+        is_linked = status.st_nlink > own_links
         if record_hash(content) != digest:
             altered.append(path)
-        if is_shared and not stays_linked:
+        elif is_linked:
+            unpacked = max(unpacked, status.st_mtime_ns)
+        if is_linked:
             _write_anew(file, content, status)
+    # Reading gigabytes takes too long. A program such as patchelf changes the size, or leaves a later time.
+    for path, status in binaries.items():
+        digest, size = package.files[path]
+        is_suspect = str(status.st_size) != size or (status.st_nlink > own_links and status.st_mtime_ns > unpacked)
+        if is_suspect and record_hash(_read(package.path_of(path), status.st_size)) != digest:
+            altered.append(path)
     return altered
 
 
-def _is_binary(file: str) -> bool:
+def _status_of(file: str) -> os.stat_result | None:
+    """None for all but a regular file."""
+    with contextlib.suppress(FileNotFoundError):
+        status = os.lstat(file)
+        return status if stat.S_ISREG(status.st_mode) else None
+    return None
+
+
+def _read(file: str, size: int) -> bytes:
     with open(file, "rb") as stream:
-        return b"\0" in stream.read(8192)
+        return stream.read(size)
 
 
 def _write_anew(file: str, content: bytes, status: os.stat_result) -> None:
     os.unlink(file)
-    with open(file, "wb") as stream:
+    with open(os.open(file, os.O_WRONLY | os.O_CREAT | _BINARY_MODE, stat.S_IMODE(status.st_mode)), "wb") as stream:
         stream.write(content)
-    os.chmod(file, stat.S_IMODE(status.st_mode))
     os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))  # bytecode is judged by its source's time

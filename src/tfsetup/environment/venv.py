@@ -231,19 +231,24 @@ def _unnamed_venv(may_be_new: bool) -> Path:
     return Path(".venv")
 
 
-def other_project_of_active_venv() -> Path | None:
-    """The project that the active venv belongs to, if the working folder is in another one."""
+def other_project_of_active_venv(*, new_project: bool = False) -> Path | None:
+    """The project that the active venv belongs to, if the working folder is in another one or is to be one."""
     if not os.environ.get("VIRTUAL_ENV"):
         return None
-    active = Venv(Path(os.path.realpath(os.environ["VIRTUAL_ENV"])))
+    active, folder = Venv(Path(os.path.realpath(os.environ["VIRTUAL_ENV"]))), Path.cwd()
     owner = _project_of(active)
-    if owner is None or active.runs_tfsetup or Path.cwd().is_relative_to(active.root):
+    if owner is None or owner == folder or active.runs_tfsetup:
         return None
-    if Path.cwd().is_relative_to(owner):  # a folder of it counts as another project only with its own [tool.tfsetup]
-        inner = find_project_file()
-        return owner if inner and inner.parent != owner and inner.is_relative_to(owner) else None
-    here = next(filter(is_project_folder, (Path.cwd(), *Path.cwd().parents)), None)
-    return owner if here and not owner.is_relative_to(Path.cwd()) else None
+    if new_project:
+        return owner
+    here = next(filter(is_project_folder, (folder, *folder.parents)), None)
+    if here is None:
+        return None
+    if folder.is_relative_to(owner) or owner.is_relative_to(here):
+        # Within one tree, only its own [tool.tfsetup] makes a folder another project.
+        project_file = find_project_file()
+        return owner if project_file and project_file.parent != owner else None
+    return owner
 
 
 def _project_of(venv: Venv) -> Path | None:

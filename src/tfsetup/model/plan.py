@@ -41,6 +41,10 @@ class PlannedAddOn(Value, frozen=True):
     package: str
     needs: tuple[Bound, ...] = ()
     legacy_keras: str = ""  # why it may need Keras 2, if it does
+    versions: str = ""  # those of the package that it is about; empty for all
+
+    def is_among(self, versions: Mapping[str, str]) -> bool:
+        return self.package in versions and (not self.versions or satisfies(versions[self.package], self.versions))
 
 
 class PlannedBuild(Value, frozen=True):

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tfsetup.model.base import Dotted, Value, map_strings
 from tfsetup.model.machine import Gpu
-from tfsetup.model.redact import without_credentials
+from tfsetup.model.redact import without_credentials, without_login
 
 NIGHTLY = "===nightly"  # --tf nightly, as a specifier set
 USUAL_INDEX = ""  # the one that this machine is set to use, which may be a mirror of the public one
@@ -62,7 +62,10 @@ class Sources(Value, frozen=True, omit_defaults=True):
     def rules(self) -> "Sources":
         """Only what can change the packages while every requirement stays the same."""
         return Sources(
-            ties=self.ties, index_order=self.index_order, overrides=self.overrides, exclude_newer=self.exclude_newer
+            ties=tuple(sorted(self.ties, key=lambda tie: tie.package)),
+            index_order=self.index_order,
+            overrides=tuple(sorted(self.overrides)),
+            exclude_newer=self.exclude_newer,
         )
 
     @property
@@ -75,12 +78,13 @@ class Sources(Value, frozen=True, omit_defaults=True):
 
 
 def joined_order(first: Sequence[str], second: Sequence[str]) -> tuple[str, ...]:
-    """Two files' orders of indexes as one. A stranger's package would be on the usual index, so that goes last."""
-    if not any(first) or not any(second):
-        return tuple(dict.fromkeys(first if any(first) else second if any(second) else ()))
-    if set(second) <= set(first):
-        return tuple(first)
-    return tuple(sorted(dict.fromkeys([*first, *second]), key=lambda url: url == USUAL_INDEX))
+    """Two files' orders of indexes as one. Of two URLs for one index, the first has the credentials."""
+    urls = {without_login(url): url for url in (*second, *first)}
+    orders = [list(dict.fromkeys(map(without_login, order))) for order in (first, second) if any(order)]
+    whole = next((order for order in orders if all(set(other) <= set(order) for other in orders)), None)
+    if whole is None:  # a stranger's package would be on the usual index, so that goes last
+        whole = sorted(dict.fromkeys(url for order in orders for url in order), key=lambda url: url == USUAL_INDEX)
+    return tuple(urls[url] for url in whole)
 
 
 class Request(Value, frozen=True):

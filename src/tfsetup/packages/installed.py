@@ -143,17 +143,22 @@ class Package:
     @functools.cached_property
     def fingerprint(self) -> str:
         """Tells this build from another, whoever installed it. Installers write scripts and metadata their own way."""
+        not_own = ("..", self.info.name)
         own = sorted(
             f"{path},{digest}"
             for path, (digest, _) in self.files.items()
-            if not path.startswith(("..", self.info.name)) and not path.endswith(".pyc")
+            if not path.startswith(not_own) and not path.endswith(".pyc")
         )
         return hashlib.sha256("\n".join([self.version, *own]).encode()).hexdigest()[:16]
 
     def path_of(self, recorded: str) -> str:
         """Where lib/ is a link to another disk, the system would follow a ".." there."""
-        path = f"{self.folder}{os.sep}{recorded}"
+        path = self._prefix + recorded
         return os.path.normpath(path) if recorded.startswith("..") else path
+
+    @functools.cached_property
+    def _prefix(self) -> str:
+        return f"{self.folder}{os.sep}"
 
     @functools.cached_property
     def short_files(self) -> dict[str, int | None]:

@@ -75,7 +75,8 @@ class _Resolver:
         kept = {name: pin for name, pin in survey.preferred.items() if name not in plan.build_names}
         self._preferred = plan.packages | kept
         self._lines = conda_lines.fitted_to_index(plan.requirements, request.sources.from_conda, usual.uv.indexes)
-        self._add_ons = set(map(name_of, plan.requirements)) | survey.staying.keys()  # known to be installed
+        certain = set(map(name_of, plan.requirements)) | survey.staying.keys()
+        self._add_ons = {add_on for add_on in plan.add_ons if add_on.package in certain and not add_on.versions}
         self._as_wheels = set(SLOW_TO_BUILD)
         self._may_compile: set[str] = set()
         self._waived: set[Bound] = set()
@@ -95,7 +96,7 @@ class _Resolver:
 
     @property
     def _needs(self) -> list[Bound]:
-        add_ons = (each for each in self._plan.add_ons if each.package in self._add_ons)
+        add_ons = (each for each in self._plan.add_ons if each in self._add_ons)
         return [need for add_on in add_ons for need in add_on.needs if need not in self._waived]
 
     def _compile(self) -> Finished:
@@ -155,6 +156,8 @@ class _Resolver:
 
     def _needs_compiler(self, name: str, version: str) -> bool:
         is_decided = name in self._as_wheels | self._may_compile or name in self._request.sources.no_binary
+        if name in self._compiler.uv.ties:  # the usual index says nothing about it
+            return False
         return not is_decided and has_compiled_wheels(name, version, self._plan.platform, self._usual.uv.indexes)
 
     def _give_way(self, finished: Finished) -> bool:
@@ -186,7 +189,8 @@ class _Resolver:
     def _meets_add_ons(self, entries: Sequence[LockEntry]) -> bool:
         """False if the answer has brought an add-on whose needs were not asked for."""
         before = self._needs
-        self._add_ons |= {entry.name for entry in entries if entry.name}
+        versions = {entry.name: entry.version or "" for entry in entries if entry.name}
+        self._add_ons |= {add_on for add_on in self._plan.add_ons if add_on.is_among(versions)}
         return self._needs == before
 
     def _avoids_compiling(self, entries: Sequence[LockEntry]) -> bool:

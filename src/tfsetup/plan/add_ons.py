@@ -13,7 +13,7 @@ def with_add_ons(plan: Plan, versions: Mapping[str, str], excused: tuple[Bound, 
 
     Where `excused` is given, only those may give way. Another that `versions` break stays, and so is repaired.
     """
-    present = [add_on for add_on in plan.add_ons if add_on.package in versions]
+    present = [add_on for add_on in plan.add_ons if add_on.is_among(versions)]
     needs = [need for add_on in present for need in add_on.needs]
     limits = list(dict.fromkeys([*plan.limits, *needs]))
     may_give_way = [each for each in limits if each in needs or is_waivable(each, plan.packages)]

@@ -52,7 +52,7 @@ def assemble(chosen: Candidate, candidates: list[Candidate], scope: Scope, accel
 
 def _planned_add_on(add_on: AddOn) -> PlannedAddOn:
     needs = tuple(Bound(name, versions, add_on.reason) for name, versions in add_on.needs.items())
-    return PlannedAddOn(add_on.package, needs, add_on.reason if add_on.legacy_keras else "")
+    return PlannedAddOn(add_on.package, needs, add_on.reason if add_on.legacy_keras else "", add_on.versions)
 
 
 def _packages(chosen: Candidate, build: Build, scope: Scope, features: set[Feature]) -> dict[str, str]:

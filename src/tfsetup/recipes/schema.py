@@ -76,8 +76,10 @@ class AddOn(Strict, frozen=True):
     evidence: Evidence
     needs: dict[PackageName, str] = {}  # specifiers for other packages
     legacy_keras: bool = False  # it works only while tf.keras is Keras 2
+    versions: str = ""  # if given, it counts only for these versions of `package`
 
     def __post_init__(self) -> None:
+        _check_specifier("versions", self.versions)
         for name, versions in self.needs.items():
             _check_specifier(f"needs.{name}", versions)
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tfsetup.model.errors import BadInput
+from tfsetup.payload.change_over import sync
 from tfsetup.system import owners
 
 MAX_INPUT_BYTES = 16 * 1024 * 1024
@@ -72,8 +73,7 @@ def write_by_rename(path: Path, content: str | bytes, mode: int | None = None) -
             if mode is not None:  # first, since the content may be a secret
                 partial.chmod(mode)
             file.write(content.encode("utf-8", "surrogateescape") if isinstance(content, str) else content)
-            file.flush()
-            os.fsync(file.fileno())
+        sync(str(partial))
         owners.give(partial, owner)
         os.replace(partial, path)
     finally:

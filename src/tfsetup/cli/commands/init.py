@@ -9,7 +9,7 @@ from tfsetup.cli.options import Json, RequestOptions, SettingsOptions, VenvFolde
 from tfsetup.cli.output import finish, say, say_prose
 from tfsetup.cli.request import parse_request
 from tfsetup.environment.project_venvs import FILE_NAME
-from tfsetup.environment.venv import choose_venv
+from tfsetup.environment.venv import choose_venv, other_project_of_active_venv
 from tfsetup.install.interpreter import version_named
 from tfsetup.model.base import minor_of
 from tfsetup.model.redact import without_credentials
@@ -43,6 +43,8 @@ def command(
         "platforms": platforms,
     }
     given = {key: value for key, value in values.items() if value not in (None, [])}
+    if venv is None and other_project_of_active_venv(new_project=True):
+        venv = folder / ".venv"
     result = init_project(folder / FILE_NAME, given, choose_venv(venv))
     finish(result, lambda: _show(result), as_json=as_json)
 

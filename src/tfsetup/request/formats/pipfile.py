@@ -11,6 +11,7 @@ from packaging.utils import canonicalize_name
 from tfsetup.model.base import minor_of, parse_json
 from tfsetup.model.errors import BadInput
 from tfsetup.model.request import Tie
+from tfsetup.packages.indexes import PUBLIC_INDEX
 from tfsetup.request.formats.declared import FIX, Declared, all_of, convert, git_url, located_line, requirement_line
 from tfsetup.system.data_files import parse_toml
 from tfsetup.system.files import read_user_text
@@ -19,7 +20,7 @@ _MARKER_KEYS = (
     *("os_name", "sys_platform", "platform_machine", "platform_system", "python_version", "python_full_version"),
     *("implementation_name", "platform_python_implementation"),
 )
-_NOT_PACKAGES = ("source", "requires", "scripts", "pipenv", "_meta")
+_NOT_PACKAGES = ("source", "requires", "scripts", "pipenv", "_meta", "build-system")
 _CATEGORIES = {"packages": "default", "dev-packages": "dev", "develop": "dev"}
 
 
@@ -104,6 +105,8 @@ def _other_index(name: str, package: _Package, sources: list[_Source], path: Pat
     if "://" in package.index:
         return package.index
     source = next((source for source in sources if source.name == package.index), None)
+    if source is None and package.index == "pypi":
+        return PUBLIC_INDEX
     if source is None:
         raise BadInput("malformed-file", f"{path}: {name} names the index `{package.index}`, which is not there", FIX)
     return source.location

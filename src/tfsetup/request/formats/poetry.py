@@ -32,6 +32,7 @@ class Dependency(msgspec.Struct, rename="kebab", forbid_unknown_fields=True):
     develop: bool = False
     source: str | None = None
     allow_prereleases: bool = False
+    allows_prereleases: bool = False  # as Poetry spelled it before 1.0
 
     @property
     def marker(self) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 from packaging.pylock import Package, Pylock, PylockValidationError
 from packaging.utils import canonicalize_name
@@ -14,6 +15,7 @@ from tfsetup.request.formats.declared import (
     Declared,
     cannot_honour,
     check_count,
+    convert,
     git_url,
     located_line,
     requirement_line,
@@ -26,10 +28,9 @@ _ALGORITHMS = ("sha256", "sha384", "sha512")
 
 def read_pylock(path: Path, extras: Collection[str] = ()) -> Declared:
     try:
-        lock = Pylock.from_dict(parse_toml(path, "lock", FIX))
+        lock = Pylock.from_dict(_tidied(parse_toml(path, "lock", FIX), path))
     except PylockValidationError as error:
         raise BadInput("malformed-file", f"{path} is not a valid pylock.toml: {error}", FIX) from None
-    check_count(len(lock.packages), path)
     chosen = {*extras, *map(canonicalize_name, lock.default_groups or ())}
     known = map(canonicalize_name, (*(lock.extras or ()), *(lock.dependency_groups or ())))
     declared = Declared(python=str(lock.requires_python or ""), extras=set(known))
@@ -42,6 +43,19 @@ def read_pylock(path: Path, extras: Collection[str] = ()) -> Declared:
     if names := [package.name for package in lock.packages if package.wheels and not package.sdist]:
         declared.lines.append(f"--only-binary {','.join(names)}")
     return declared
+
+
+def _tidied(data: dict[str, Any], path: Path) -> dict[str, Any]:
+    """Pipenv writes names and dates in other forms than the standard's."""
+    packages = convert(data.get("packages", []), list[dict[str, Any]], path)
+    check_count(len(packages), path)
+    for package in packages:
+        package["name"] = canonicalize_name(str(package.get("name", "")))
+        for key in package.keys() & {"wheels", "sdist"}:
+            for file in package[key] if isinstance(package[key], list) else [package[key]]:
+                if isinstance(file, dict):
+                    file.pop("upload-time", None)
+    return data | {"packages": packages}
 
 
 def _with_choices(marker: str, chosen: Collection[str]) -> str:

@@ -22,7 +22,6 @@ from tfsetup.model.machine import Machine
 from tfsetup.model.placeholders import expanded
 from tfsetup.model.progress import Progress
 from tfsetup.model.redact import without_credentials
-from tfsetup.model.request import Sources
 from tfsetup.packages.indexes import load_index_settings
 from tfsetup.packages.lock import Lock, LockEntry
 from tfsetup.packages.uv import Uv
@@ -157,13 +156,14 @@ def _tools_python(planned: str, machines: Sequence[Machine]) -> str:
 
 
 def _own_lock(gathered: Gathered, digests: Mapping[str, Digest]) -> Lock:
-    """It names the bundle's wheels, and nowhere else to look."""
+    """It names the bundle's wheels. The user's sources stay in it, for a later install with a network."""
 
     def entry(wheel: Wheel) -> LockEntry:
         hashes = (f"sha256:{digests[f'{WHEELS}/{wheel.file_name}'].sha256}",)
         return LockEntry(f"{wheel.package}=={wheel.version}", wheel.package, wheel.version, None, hashes)
 
-    metadata = msgspec.structs.replace(gathered.lock.metadata, sources=Sources())
+    sources = msgspec.structs.replace(gathered.lock.metadata.sources, no_binary=(), only_binary=(), config_settings=())
+    metadata = msgspec.structs.replace(gathered.lock.metadata, sources=sources)
     return Lock(metadata, tuple(map(entry, gathered.site)), tuple(map(entry, gathered.stack)))
 
 

@@ -19,7 +19,7 @@ from tfsetup.model.findings import REPAIR, Severity, finding, installing
 from tfsetup.model.fixes import PIP, Run
 from tfsetup.model.plan import Bound
 from tfsetup.model.report import Finding
-from tfsetup.model.requirement import applies
+from tfsetup.model.requirement import applies, satisfies
 from tfsetup.packages.damage import NOT_NEEDED_TO_RUN, damaged_files
 from tfsetup.packages.installed import Package
 from tfsetup.system.data_files import load_data
@@ -105,7 +105,9 @@ def check_add_ons(case: Case) -> Iterator[Finding]:
     """What the installed add-ons need and do not declare."""
     for add_on in case.recipe.add_ons if case.recipe else ():
         installed = case.inventory.get(add_on.package)
-        for name, versions in add_on.needs.items() if installed else ():
+        if installed is None or (add_on.versions and not satisfies(installed.version, add_on.versions)):
+            continue
+        for name, versions in add_on.needs.items():
             package = case.inventory.get(name)
             if _state(package, SpecifierSet(versions)):
                 has = f"{package} is installed" if package else f"{name} is not installed"
