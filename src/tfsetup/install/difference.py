@@ -26,10 +26,11 @@ class Difference:
         yield from (f"remove {packages[name]}" for name in self.going)
         for entry in self.coming:
             source = entry.version or without_credentials(entry.url or "")
-            if present := find_package(entry, packages):
-                yield f"{present} -> {source}"
-            else:
+            present = find_package(entry, packages)
+            if present is None:
                 yield f"add {entry.name or 'editable'} {source}"
+            elif present.version != source:  # otherwise only its Python changes
+                yield f"{present} -> {source}"
         yield from (f"reinstall {entry.name or entry.url}, which {fault}" for entry, fault in self.again.items())
 
 
