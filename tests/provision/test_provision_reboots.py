@@ -49,6 +49,19 @@ def test_it_goes_on_by_itself_through_two_reboots(debian):
     assert debian.run("find", "/", "-xdev", "-name", "pwned").stdout == ""
 
 
+def test_a_variable_in_a_url_comes_from_the_host_and_outlasts_a_reboot(debian):
+    debian.run("mkdir", "-p", "/run/secrets")
+    debian.write("/run/secrets/TOKEN", "plantedword\n")
+    line = "private @ https://example.org/${TOKEN}/private-1-py3-none-any.whl"
+    paste(debian, "--with", line, driver_exits="6", expect=6)
+    debian.run("rm", "/run/secrets/TOKEN")
+    assert debian.sh('. /var/lib/tfsetup/environment; printf %s "$TOKEN"').stdout == "plantedword"
+    boot(debian)
+    assert status_of(debian)["state"] == "ready"
+    assert (debian / "/opt/tfsetup/files/requirements.txt").read_text() == f"{line}\n"
+    debian.run("grep", "-r", "plantedword", "/opt/tfsetup", "/var/lib/tfsetup", LOG, expect=1)
+
+
 @pytest.mark.long
 def test_it_gives_up_after_two_reboots_and_a_start_up_script_cannot_loop(debian):
     debian.run("ln", "-sf", "bash", "/bin/sh")  # as on RHEL

@@ -120,3 +120,10 @@ def test_with_only_a_python_that_is_too_new_and_then_an_old_one_too(tmp_path):
     result = tfsetup("install", "--json", cwd=tmp_path, env=both).json
     assert (result["plan"]["tensorflow"], result["plan"]["python"], result["verify"]["ok"]) == ("2.20.0", "3.9", True)
     assert any("cannot be downloaded" in reason for reason in result["plan"]["reasons"])
+
+
+@slow
+def test_numpy_1_gets_a_release_and_a_keras_that_work_with_it(tmp_path):
+    result = tfsetup("install", "--cpu", "numpy<2", "--venv", tmp_path / "venv", "--json").json
+    assert (result["state"], result["attempts"]) == ("verified", [])
+    assert result["plan"]["packages"]["numpy"].startswith("1.26")
