@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from recipe_tools.results import outcome_of, result_of
-from recipe_tools.steps import ADD_ONS, Kind, Step, steps_of
+from recipe_tools.results import outcome_of, result_of, versions_at_edge
+from recipe_tools.steps import ADD_ONS, EDGE_PACKAGES, Kind, Step, edges_of, python_of, steps_of
 from recipe_tools.wheels import HOSTS
 from tfsetup.accelerators.cuda.fit import served_by
 from tfsetup.recipes.schema import Cuda, FieldSource, Recipe, Recipes
@@ -21,6 +21,7 @@ def refreshed(page: str, recipes: Recipes) -> str:
         "gpus": _gpus,
         "sources": _sources,
         "add_ons": _add_ons,
+        "edges": _edges,
         "qualification": _qualification,
     }
     return re.sub(
@@ -112,6 +113,17 @@ def _add_ons(recipes: Recipes) -> str:
 
     rows = [[recipe.minor, *cells] for recipe in recipes.releases if set(cells := row(recipe)) != {"-"}]
     return _markdown(["Release", *(name.removeprefix("tensorflow-") for name in ADD_ONS)], rows)
+
+
+def _edges(recipes: Recipes) -> str:
+    def row(recipe: Recipe, step: Step) -> list[str]:
+        result = result_of(recipe, step)
+        versions = versions_at_edge(result) if result else {}
+        cells = [versions.get(name, "-") for name in EDGE_PACKAGES]
+        return [recipe.minor, step.subject, python_of(recipe, step), *cells, _WORDS[outcome_of(recipe, step)]]
+
+    rows = [row(recipe, step) for recipe in recipes.releases for step in edges_of(recipe)]
+    return _markdown(["Release", "Edge", "Python", *EDGE_PACKAGES, "Verification"], rows)
 
 
 def _qualification(recipes: Recipes) -> str:

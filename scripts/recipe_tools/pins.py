@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -28,6 +29,7 @@ _OLDEST_PYTHON = (3, 7)
 # Older systems would hold the dependencies of old releases back by years.
 _OLDEST_SYSTEM = {"linux-x86_64": "2.17", "linux-aarch64": "2.17", "macos-x86_64": "10.15", "macos-aarch64": "12.0"}
 Packages = dict[Group | None, dict[str, str]]
+Strategy = Literal["highest", "lowest-direct"]  # values of uv's --resolution
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ def compile_with_uv(
     requirements: Iterable[str],
     constraints: Iterable[str] = (),
     preferred: dict[str, str] | None = None,
+    strategy: Strategy = "highest",
 ) -> Resolution:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -70,7 +73,7 @@ def compile_with_uv(
         (folder / "out").write_text("".join(f"{name}=={version}\n" for name, version in (preferred or {}).items()))
         options = ["--no-config", "--only-binary", ":all:", "--no-header", "--annotation-style", "line"]
         _write_placeholders(folder)
-        options += ["--find-links", ".", "-c", "limits", "-o", "out", "in"]
+        options += ["--resolution", strategy, "--find-links", ".", "-c", "limits", "-o", "out", "in"]
         where = ["--python-platform", HOSTS[target.platform].uv, *for_python(f"{target.python}.99")]
         # Nothing is built, so uv need not look for the target's Python or fetch it.
         env = {**os.environ, "MACOSX_DEPLOYMENT_TARGET": "15.0", "UV_PYTHON_DOWNLOADS": "never", "PATH": ""}

@@ -70,6 +70,11 @@ class Bench:
             self._try_stack(step, next(each for each in self._cuda.stacks if each.name == step.stack))
         return ""
 
+    def verify_with(self, pins: Sequence[str], python: str) -> None:
+        """They are asked for as a user would, in a new venv. Raises Unfit if verification fails."""
+        shutil.rmtree(self._venv, ignore_errors=True)
+        self._install("--cpu", "--python", python, "--no-retry", *pins)
+
     def _use_add_on(self, name: str, python: str) -> str:
         """Alone, as a user would ask for it, and with --legacy-keras where the recipe hints at that."""
         options = ["--legacy-keras"] if needs_legacy_keras(self._recipe, name) else []

@@ -10,7 +10,7 @@ import msgspec
 
 from recipe_tools.cuda import PLATFORM
 from recipe_tools.pins import every_pin
-from recipe_tools.steps import Step, python_of
+from recipe_tools.steps import EDGE_PACKAGES, Step, python_of
 from tfsetup.recipes.schema import Recipe
 from tfsetup.system.files import write_by_rename
 
@@ -23,13 +23,14 @@ class Result(msgspec.Struct, array_like=True):
     passed: bool
     date: str
     digest: str
-    version: str = ""  # of an add-on, which no recipe pins
+    version: str = ""  # of what no recipe pins: an add-on, or an edge's packages, as in "numpy==2.0.0 h5py==3.11.0"
 
 
 def _digest(recipe: Recipe, step: Step) -> str:
     pins = every_pin(recipe, PLATFORM, python_of(recipe, step))
     stack = [each.packages for each in (recipe.cuda.stacks if recipe.cuda else ()) if each.name == step.stack]
-    limits = [each.versions for each in recipe.limits if each.package == step.subject]
+    limited = EDGE_PACKAGES if step.kind == "edge" else (step.subject,)
+    limits = [each.versions for each in recipe.limits if each.package in limited]
     needs = [(each.needs, each.legacy_keras) for each in recipe.add_ons if each.package == step.subject]
     inputs = msgspec.json.encode([_PROCEDURE, pins, stack, limits, needs], order="sorted")
     return hashlib.sha256(inputs).hexdigest()[:16]
@@ -48,6 +49,10 @@ def result_of(recipe: Recipe, step: Step) -> Result | None:
 def outcome_of(recipe: Recipe, step: Step) -> bool | None:
     result = result_of(recipe, step)
     return result.passed if result else None
+
+
+def versions_at_edge(result: Result) -> dict[str, str]:
+    return dict(pin.split("==") for pin in result.version.split())
 
 
 def save_result(recipe: Recipe, step: Step, *, passed: bool, version: str = "") -> None:

@@ -10,9 +10,10 @@ from uv import find_uv_bin
 
 from recipe_tools import Unfit
 from recipe_tools.contents import uv_cache
+from recipe_tools.edges import edge_pins
 from recipe_tools.qualify import Bench
 from recipe_tools.results import save_result
-from recipe_tools.steps import Step, rounds_of
+from recipe_tools.steps import Step, python_of, rounds_of
 from tfsetup.recipes.schema import Recipe
 from tfsetup.system import process
 
@@ -46,7 +47,12 @@ def _make_room(cache: Path, needed: int) -> None:
 def _run(bench: Bench, recipe: Recipe, step: Step) -> bool:
     started, fault, version = time.monotonic(), "", ""
     try:
-        version = bench.run(step)
+        if step.kind == "edge":
+            pins = edge_pins(recipe, step)
+            version = " ".join(pins)  # before the run, so that a failure is saved with its versions
+            bench.verify_with(pins, python_of(recipe, step))
+        else:
+            version = bench.run(step)
     except Unfit as error:
         fault = f"FAILED, {error}"
     print(f"{recipe.minor} {step}: {fault or 'passed'} ({time.monotonic() - started:.0f} s)", flush=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from recipe_tools.cuda import PLATFORM
+from recipe_tools.pins import Strategy
 from tfsetup.accelerators.cuda.fit import served_by
 from tfsetup.model.base import numbers
 from tfsetup.recipes.gpus import generation_of
@@ -23,12 +24,15 @@ Kind = Literal[
     "kernels",
     "fault",
     "add-on",
+    "edge",
 ]
 ADD_ONS = (
     *("tensorflow-datasets", "tensorflow-hub", "tensorflow-text", "tensorflow-probability", "tensorflow-metadata"),
     *("keras-hub", "keras-tuner", "tf2onnx", "transformers", "tf-models-official"),
 )
+EDGE_PACKAGES = ("numpy", "protobuf", "h5py", "ml-dtypes", "keras")
 _FIRST_WITH_ADD_ONS = (2, 12)
+_FIRST_WITH_EDGES = (2, 12)
 _FIRST_WITH_KERAS_3 = (2, 16)
 _USUAL_PYTHON = (3, 11)
 # On Python 3.11, tensorflow-text 2.13 has no wheel and tf-models-official 2.12 does not import.
@@ -44,10 +48,28 @@ _SHARED_CUDA = 11  # its releases share their stack, so the full build costs lit
 class Step:
     kind: Kind
     stack: str = ""
-    subject: str = ""  # a Python, a list of capabilities, a fault's code or an add-on
+    subject: str = ""  # a Python, a list of capabilities, a fault's code, an add-on or an edge
 
     def __str__(self) -> str:
         return " ".join(filter(None, (self.kind, self.stack, self.subject)))
+
+
+@dataclass(frozen=True)
+class Edge:
+    """Which end of its range NumPy is at, which end the other EDGE_PACKAGES are at, and the Python that reaches it."""
+
+    numpy: Strategy
+    others: Strategy
+    python: Literal["oldest", "usual", "newest"]
+
+
+EDGES = {
+    "lowest": Edge("lowest-direct", "lowest-direct", "oldest"),
+    "new-numpy": Edge("highest", "lowest-direct", "oldest"),
+    # The oldest Python has no wheels of the newest packages, and the newest has none of an old NumPy.
+    "old-numpy": Edge("lowest-direct", "highest", "usual"),
+    "highest": Edge("highest", "highest", "newest"),
+}
 
 
 def pythons_of(recipe: Recipe) -> tuple[str, ...]:
@@ -69,6 +91,10 @@ def served(cuda: Cuda, stack: Stack) -> list[str]:
 def python_of(recipe: Recipe, step: Step) -> str:
     if step.kind in ("cpu-build", "python"):
         return step.subject
+    if step.kind == "edge":
+        pythons = pythons_of(recipe)
+        choices = {"oldest": pythons[0], "usual": usual_python(recipe), "newest": pythons[-1]}
+        return choices[EDGES[step.subject].python]
     return _PYTHON_FOR_ADD_ON.get((recipe.minor, step.subject)) or usual_python(recipe)
 
 
@@ -87,7 +113,14 @@ def rounds_of(recipe: Recipe) -> list[list[Step]]:
         [*_add_ons(recipe), *legacy_keras],
         [Step("python", subject=python) for python in pythons_of(recipe) if python != usual],
         last,
+        edges_of(recipe),
     ]
+
+
+def edges_of(recipe: Recipe) -> list[Step]:
+    if numbers(recipe.minor) < _FIRST_WITH_EDGES:
+        return []
+    return [Step("edge", subject=name) for name in EDGES]
 
 
 def needs_legacy_keras(recipe: Recipe, add_on: str) -> bool:

@@ -7,6 +7,8 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 from recipe_tools.claims import with_evidence
 from recipe_tools.docs import PAGE, refreshed
+from recipe_tools.results import result_of, versions_at_edge
+from recipe_tools.steps import edges_of
 from recipe_tools.wheels import SOURCE_ONLY
 from recipe_tools.write import recipe_text
 
@@ -30,6 +32,9 @@ CUDA_BUILDS = {
     f"{each.minor}-{build.name}": build.cuda for each in RECIPES.releases for build in each.builds if build.cuda
 }
 each_cuda = pytest.mark.parametrize("cuda", CUDA_BUILDS.values(), ids=CUDA_BUILDS)
+EDGES = {f"{recipe.minor}-{step.subject}": (recipe, step) for recipe in RECIPES.releases for step in edges_of(recipe)}
+# Keras 3.16 cannot save a model with NumPy 1. These releases work with either, and a limit cannot rule out a pair.
+FAILING_EDGES = {"2.18-old-numpy", "2.19-old-numpy", "2.20-old-numpy", "2.21-old-numpy"}
 
 
 def targets(recipe):
@@ -67,6 +72,17 @@ def test_the_pins_are_within_the_limits(recipe):
     for pins, limit in itertools.product(recipe.pins, recipe.limits):
         if limit.package in pins.packages:
             assert SpecifierSet(limit.versions).contains(pins.packages[limit.package]), limit
+
+
+@pytest.mark.parametrize("edge", EDGES)
+def test_each_edge_has_run_with_these_limits(edge):
+    recipe, step = EDGES[edge]
+    result = result_of(recipe, step)
+    assert result, f"run: python scripts/recipe.py qualify {recipe.minor} --only edge"
+    assert result.passed == (edge not in FAILING_EDGES)
+    versions = versions_at_edge(result)
+    assert {"numpy", "protobuf", "h5py", "keras"} <= versions.keys()
+    assert outside_limits(versions, recipe.limits) == {}
 
 
 @each_recipe
@@ -162,7 +178,7 @@ def test_drafting_again_would_not_reformat_the_file(recipe):
 
 def test_the_tables_in_the_docs_are_current():
     page = PAGE.read_text()
-    assert page.count("<!-- generated: ") == 5
+    assert page.count("<!-- generated: ") == 6
     assert refreshed(page, RECIPES) == page, "run: python scripts/recipe.py docs"
 
 

@@ -11,6 +11,7 @@ from packaging.version import Version
 from recipe_tools import results
 from recipe_tools.claims import with_evidence
 from recipe_tools.draft import draft, with_cuda
+from recipe_tools.edges import edge_pins
 from recipe_tools.gpu_code import common_code
 from recipe_tools.pins import group_pins
 from recipe_tools.prove import prove
@@ -22,7 +23,7 @@ from uv import find_uv_bin
 from tfsetup.accelerators.cuda.fatbin import FatBinary
 from tfsetup.recipes.format1 import Pins1
 from tfsetup.recipes.load import load_recipes
-from tfsetup.recipes.schema import Pins, Ptx
+from tfsetup.recipes.schema import Limit, Pins, Ptx
 
 BY_MINOR = {recipe.minor: recipe for recipe in load_recipes().releases}
 RECIPE = BY_MINOR["2.22"]
@@ -103,6 +104,26 @@ def test_the_evidence_is_run_only_for_what_passed_with_these_pins_and_checks(tmp
         assert marks(RECIPE) == ["read", "read", "read"]
     results.save_result(RECIPE, Step("python", subject="3.14"), passed=False)
     assert marks(RECIPE) == ["read", "run", "read"]
+
+
+def with_limit(recipe, package, versions):
+    return replace(recipe, limits=(*recipe.limits, Limit(package, versions, "a reason", "read")))
+
+
+def test_an_edge_stops_counting_when_a_limit_on_its_packages_changes(tmp_path, monkeypatch):
+    monkeypatch.setattr(results, "RESULTS_FILE", tmp_path / "results.json")
+    step = Step("edge", subject="lowest")
+    results.save_result(RECIPE, step, passed=True)
+    assert results.outcome_of(with_limit(RECIPE, "pandas", "<3"), step)
+    assert results.outcome_of(with_limit(RECIPE, "h5py", ">=3.12"), step) is None
+
+
+@pytest.mark.slow
+def test_an_edge_is_as_far_as_the_limits_and_the_wheels_allow():
+    recipe = with_limit(BY_MINOR["2.12"], "h5py", ">=3.7")
+    # ml-dtypes gets this low only with an older JAX than uv would choose.
+    expected = ["numpy==1.24.3", "protobuf==3.20.3", "h5py==3.7.0", "ml-dtypes==0.2.0", "keras==2.12.0"]
+    assert edge_pins(recipe, Step("edge", subject="new-numpy")) == expected
 
 
 def only_on(recipe, name, python):
