@@ -5,6 +5,7 @@ from recipe_tools.cuda import PLATFORM
 from recipe_tools.pins import Strategy, compile_with_uv, every_pin
 from recipe_tools.steps import EDGE_PACKAGES, EDGES, Step, python_of
 from recipe_tools.wheels import Target
+from tfsetup.model.requirement import satisfies
 from tfsetup.recipes.schema import Recipe
 
 
@@ -24,6 +25,10 @@ def edge_pins(recipe: Recipe, step: Step) -> list[str]:
 def _furthest(recipe: Recipe, target: Target, name: str, pins: list[str], strategy: Strategy) -> str:
     """uv may stop short, to keep another package new, so it is asked to go further until it cannot."""
     limits = [limit.package + limit.versions for limit in recipe.limits]
+    chosen = dict(pin.split("==") for pin in pins)
+    for add_on in recipe.add_ons:
+        if add_on.package in chosen and satisfies(chosen[add_on.package], add_on.versions):
+            limits += [package + versions for package, versions in add_on.needs.items()]
     beyond = ">" if strategy == "highest" else "<"
 
     def resolve(wanted: str) -> str:

@@ -31,7 +31,8 @@ def _digest(recipe: Recipe, step: Step) -> str:
     stack = [each.packages for each in (recipe.cuda.stacks if recipe.cuda else ()) if each.name == step.stack]
     limited = EDGE_PACKAGES if step.kind == "edge" else (step.subject,)
     limits = [each.versions for each in recipe.limits if each.package in limited]
-    needs = [(each.needs, each.legacy_keras) for each in recipe.add_ons if each.package == step.subject]
+    needs = [(each.needs, each.legacy_keras) for each in recipe.add_ons if each.package in limited]
+    limits += [each.versions for each in recipe.add_ons if each.package in limited and each.versions]
     inputs = msgspec.json.encode([_PROCEDURE, pins, stack, limits, needs], order="sorted")
     return hashlib.sha256(inputs).hexdigest()[:16]
 

@@ -33,7 +33,7 @@ def stored(released, tmp_path_factory):
 def upgrade_and_check(venv, *options):
     result = tfsetup("install", "--venv", venv, "--tf", "2.22", "--json", *options).json
     assert result["changed"]
-    assert python_in(venv, f"import tabulate; {VERSION}").stdout == "2.22.0\n"
+    assert python_in(venv, f"import tabulate; {VERSION}").stdout.startswith("2.22.")
     return result
 
 

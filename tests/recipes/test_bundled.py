@@ -33,8 +33,6 @@ CUDA_BUILDS = {
 }
 each_cuda = pytest.mark.parametrize("cuda", CUDA_BUILDS.values(), ids=CUDA_BUILDS)
 EDGES = {f"{recipe.minor}-{step.subject}": (recipe, step) for recipe in RECIPES.releases for step in edges_of(recipe)}
-# Keras 3.16 cannot save a model with NumPy 1. These releases work with either, and a limit cannot rule out a pair.
-FAILING_EDGES = {"2.18-old-numpy", "2.19-old-numpy", "2.20-old-numpy", "2.21-old-numpy"}
 
 
 def targets(recipe):
@@ -79,7 +77,7 @@ def test_each_edge_has_run_with_these_limits(edge):
     recipe, step = EDGES[edge]
     result = result_of(recipe, step)
     assert result, f"run: python scripts/recipe.py qualify {recipe.minor} --only edge"
-    assert result.passed == (edge not in FAILING_EDGES)
+    assert result.passed
     versions = versions_at_edge(result)
     assert {"numpy", "protobuf", "h5py", "keras"} <= versions.keys()
     assert outside_limits(versions, recipe.limits) == {}
