@@ -17,7 +17,7 @@ from uv import find_uv_bin
 from recipe_tools import Unfit
 from recipe_tools.wheels import HOSTS, SOURCE_ONLY, Target, wheels_of
 from tfsetup.model.base import minor_of, numbers
-from tfsetup.packages.resolve import for_python
+from tfsetup.packages.platforms import for_python
 from tfsetup.recipes.format1 import Group, Pins1
 from tfsetup.recipes.schema import Limit, Recipe
 from tfsetup.system import process

@@ -11,9 +11,9 @@ from tfsetup.model.errors import BadInput
 from tfsetup.model.machine import Libc, Machine
 from tfsetup.model.plan import Plan
 from tfsetup.model.request import Request, Settings
-from tfsetup.request.job import Job
+from tfsetup.packages.platforms import target_of
+from tfsetup.request.options import InstallOptions
 from tfsetup.tools.bundle.folder import Contents, digest_of, open_bundle
-from tfsetup.tools.bundle.platforms import target_of
 
 WHEEL, TOOL = "wheels/a-1-py3-none-any.whl", "tools/uv-1-py3-none-any.whl"
 STARTERS = ROOT / "src" / "tfsetup" / "tools" / "bundle"
@@ -37,7 +37,7 @@ def edit_index(folder, old, new):
 
 
 def test_a_bundle_supplies_what_the_job_omits(folder):
-    job = open_bundle(folder).applied_to(Job(Venv(folder / "venv"), Request(settings=Settings(threads=8))))
+    job = open_bundle(folder).applied_to(InstallOptions(Venv(folder / "venv"), Request(settings=Settings(threads=8))))
     assert (job.wheel_folder, job.recipe_folders) == (folder / "wheels", (folder / "recipes",))
     assert job.request.settings == Settings(threads=8, quiet_logs=True)
 

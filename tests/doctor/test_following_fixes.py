@@ -17,7 +17,7 @@ from tfsetup.cli.app import COMMANDS, app
 from tfsetup.cli.fixes import commands_of
 from tfsetup.model.errors import TfsetupError
 from tfsetup.model.findings import catalogue
-from tfsetup.model.fixes import TFSETUP, Again, Run
+from tfsetup.model.fixes import TFSETUP, Command, RetryWith
 
 MACHINES = [case["machine"] for case in json.loads((ROOT / "tests" / "machines.json").read_text())]
 OPTIONS = [
@@ -48,7 +48,7 @@ def follow_refusal(arguments, met=()):
     assert error.message not in met, f"{arguments} leads back to: {error.message}"
     assert not met or error.exit_code != 2, f"{arguments} was advised, and is bad input: {error.message}"
     assert len(met) < 4, f"{arguments} is the fourth obstacle in a row"
-    again = commands_of([step for step in error.steps if isinstance(step, Again)], arguments)
+    again = commands_of([step for step in error.steps if isinstance(step, RetryWith)], arguments)
     return sum(1 + follow_refusal(command.arguments, (*met, error.message)) for command in again)
 
 
@@ -67,14 +67,14 @@ def test_the_options_that_a_refusal_gives(seeds, tmp_path, monkeypatch):
 
 
 def test_an_option_that_has_to_go_takes_its_value_with_it():
-    step = Again("", ("--cpu",), without=("--gpu", "--devices", "--assume-gpu"))
+    step = RetryWith("", ("--cpu",), without=("--gpu", "--devices", "--assume-gpu"))
     (command,) = commands_of(["text", step], ["install", "--gpu", "pandas", "--devices", "0", "--assume-gpu=T4"])
-    assert command == Run("", ("install", "pandas", "--cpu"))
+    assert command == Command("", ("install", "pandas", "--cpu"))
 
 
 def test_every_tfsetup_command_in_the_catalogue_exists():
     group = typer.main.get_group(app)
-    steps = {step for entry in catalogue().values() for step in entry.steps if isinstance(step, Run)}
+    steps = {step for entry in catalogue().values() for step in entry.steps if isinstance(step, Command)}
     ours = [step.arguments for step in steps if step.program[-1] == "tfsetup"]
     commands = {name: group.get_command(None, name) for name in {arguments[0] for arguments in ours} & set(COMMANDS)}
     for name, *arguments in ours:
@@ -120,7 +120,7 @@ def follow_doctor(tiny):
             venv = Path(result["venv"]) if arguments[0] == "install" else tiny.venv
             run(tiny.project / venv / "bin" / "python", "-c", "import tensorflow")
             return [code for code, _ in met]
-        commands = msgspec.convert(obstacle["commands"], list[Run])
+        commands = msgspec.convert(obstacle["commands"], list[Command])
         arguments = next(command.arguments for command in commands if command.program == TFSETUP)
         assert (obstacle["code"], arguments) not in met, f"{met} leads back to {obstacle}"
         met.append((obstacle["code"], arguments))

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from tfsetup.environment.venv import Venv
 from tfsetup.install.workflow import install
 from tfsetup.model.progress import Progress
-from tfsetup.request.job import Job
+from tfsetup.request.options import InstallOptions
 from tfsetup.system.files import write_by_rename
 
 
@@ -23,7 +23,7 @@ def test_a_setting_saved_during_a_verification_is_kept(tiny, monkeypatch):
         tiny.tfsetup("config", "--venv", tiny.venv, "--threads", "3")
         return ()
 
-    assert install(Job(Venv(tiny.venv)), Progress(), meanwhile).state == "failed"
+    assert install(InstallOptions(Venv(tiny.venv)), Progress(), meanwhile).state == "failed"
     assert (tiny.manifest["state"], tiny.manifest["request"]["settings"]["threads"]) == ("failed", 3)
 
 

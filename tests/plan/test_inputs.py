@@ -4,11 +4,9 @@ import pytest
 
 from tfsetup.model.errors import BadInput
 from tfsetup.model.redact import redact, without_credentials
-from tfsetup.request.devices import parse_devices
 from tfsetup.request.machines import read_machine
-from tfsetup.request.memory import parse_memory_limit
 from tfsetup.request.requirements import RequirementList
-from tfsetup.request.versions import parse_driver, parse_python, parse_release
+from tfsetup.request.values import parse_devices, parse_driver, parse_memory_limit, parse_python, parse_release
 
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
 

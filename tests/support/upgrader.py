@@ -46,7 +46,7 @@ def carry_out(order):
     if not order["exchange"]:
         lack_exchange()
     act_at(*order["at"], lambda: os.kill(os.getpid(), signal.SIGKILL))
-    with transaction.turn(Progress()):
+    with transaction.begin(Progress()):
         transaction.clone()
         fill(transaction.stage, Venv(Path(order["source"])))
         transaction.commit()

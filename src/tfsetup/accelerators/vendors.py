@@ -8,7 +8,7 @@ from typing import Literal
 from packaging.specifiers import SpecifierSet
 
 from tfsetup.model.base import Strict
-from tfsetup.model.fixes import Run, Step
+from tfsetup.model.fixes import Command, Step
 from tfsetup.model.machine import Gpu, Machine, gpu_name
 from tfsetup.system.data_files import load_data
 from tfsetup.system.templates import fill
@@ -101,5 +101,5 @@ def _steps(name: str, vendor: str, **values: str) -> tuple[Step, ...]:
     route = _table().routes[name]
     lines = [f"Install {vendor}'s build (as reported; tfsetup has not run this). It needs {route.needs}:"]
     lines += (f"  {fill(command, values)}" for command in route.commands)
-    check = Run("Then check its GPU", ("verify", "--venv", route.venv)) if route.venv else route.check
+    check = Command("Then check its GPU", ("verify", "--venv", route.venv)) if route.venv else route.check
     return ("\n".join(lines), check) if check else ("\n".join(lines),)

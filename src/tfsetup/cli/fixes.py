@@ -6,19 +6,19 @@ from collections.abc import Iterable, Sequence
 import typer
 
 from tfsetup.cli.app import app
-from tfsetup.model.fixes import Again, Run, Step
+from tfsetup.model.fixes import Command, RetryWith, Step
 
 
-def commands_of(steps: Iterable[Step], arguments: Sequence[str]) -> list[Run]:
+def commands_of(steps: Iterable[Step], arguments: Sequence[str]) -> list[Command]:
     """`arguments` are those of the command that failed."""
-    return [step for step in spelled_out(steps, arguments) if isinstance(step, Run)]
+    return [step for step in spelled_out(steps, arguments) if isinstance(step, Command)]
 
 
 def spelled_out(steps: Iterable[Step], arguments: Sequence[str]) -> list[Step]:
-    return [_applied(step, arguments) if isinstance(step, Again) else step for step in steps]
+    return [_applied(step, arguments) if isinstance(step, RetryWith) else step for step in steps]
 
 
-def _applied(step: Again, arguments: Sequence[str]) -> Run:
+def _applied(step: RetryWith, arguments: Sequence[str]) -> Command:
     options = list(itertools.takewhile(lambda word: word != "--", arguments))
     kept, takes_a_value = [], _options_with_a_value(arguments[0])
     words = iter(options)
@@ -26,7 +26,7 @@ def _applied(step: Again, arguments: Sequence[str]) -> Run:
         value = list(itertools.islice(words, 1)) if word in takes_a_value else []
         if word.partition("=")[0] not in step.without:
             kept += [word, *value]
-    return Run(step.purpose, (*kept, *step.options, *arguments[len(options) :]))
+    return Command(step.purpose, (*kept, *step.options, *arguments[len(options) :]))
 
 
 def _options_with_a_value(name: str) -> set[str]:

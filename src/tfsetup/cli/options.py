@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from tfsetup.request.exclusive import refuse_together
+from tfsetup.request.values import refuse_together
 
 if TYPE_CHECKING:
-    from tfsetup.request.job import Job
+    from tfsetup.request.options import InstallOptions
 
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask for confirmation.")]
@@ -171,7 +171,7 @@ class SourceOptions:
     def __post_init__(self) -> None:
         refuse_together({"--no-cache": self.no_cache, "--cache-dir": self.cache_dir})
 
-    def applied_to(self, job: "Job") -> "Job":
+    def applied_to(self, job: "InstallOptions") -> "InstallOptions":
         cache_dir = Path(os.path.abspath(self.cache_dir)) if self.cache_dir else None
         return dataclasses.replace(job, index_url=self.index_url, cache_dir=cache_dir, no_cache=self.no_cache)
 

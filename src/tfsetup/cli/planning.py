@@ -17,8 +17,8 @@ from tfsetup.model.base import minor_of, span
 from tfsetup.model.plan import Plan, Rejected
 from tfsetup.model.variables import DEVICE_VARIABLES
 from tfsetup.payload.startup import ROOT_PLACEHOLDER
-from tfsetup.request.job import Job
 from tfsetup.request.machines import read_machine
+from tfsetup.request.options import InstallOptions
 from tfsetup.request.project import with_project
 
 NoProject = Annotated[bool, Option("--no-project", help="Ignore [tool.tfsetup] and tfsetup.lock.")]
@@ -38,8 +38,8 @@ class VenvOptions:
     no_project: NoProject = False
 
 
-def make_job(wanted: RequestOptions, settings: SettingsOptions, where: VenvOptions) -> Job:
-    return Job(
+def make_job(wanted: RequestOptions, settings: SettingsOptions, where: VenvOptions) -> InstallOptions:
+    return InstallOptions(
         venv=choose_venv(where.venv, may_be_new=True),
         request=parse_request(wanted, settings),
         machines=tuple(read_machine(path) for path in where.machine or ()),
@@ -50,7 +50,7 @@ def make_job(wanted: RequestOptions, settings: SettingsOptions, where: VenvOptio
     )
 
 
-def in_project(job: Job, where: VenvOptions) -> Job:
+def in_project(job: InstallOptions, where: VenvOptions) -> InstallOptions:
     """`job` with the project that the working folder is in. A lock or a bundle that was named stands in its place."""
     if where.no_project or job.lock or job.project:
         return job

@@ -5,11 +5,15 @@ from msgspec.structs import replace
 from tfsetup.cli.options import RequestOptions, SettingsOptions
 from tfsetup.model.machine import Gpu
 from tfsetup.model.request import Request, Settings
-from tfsetup.request.devices import parse_devices
-from tfsetup.request.exclusive import refuse_together
-from tfsetup.request.memory import parse_memory_limit
 from tfsetup.request.requirements import RequirementList
-from tfsetup.request.versions import parse_driver, parse_python, parse_release
+from tfsetup.request.values import (
+    parse_devices,
+    parse_driver,
+    parse_memory_limit,
+    parse_python,
+    parse_release,
+    refuse_together,
+)
 
 
 def parse_settings(options: SettingsOptions) -> Settings:

@@ -88,7 +88,7 @@ class Transaction:
                         folder.rmdir()
 
     @contextlib.contextmanager
-    def turn(self, progress: Progress) -> Iterator[None]:
+    def begin(self, progress: Progress) -> Iterator[None]:
         """Hold the venv, with a scratch folder. Whatever was not committed is gone afterwards."""
         with self.locked(progress):
             try:

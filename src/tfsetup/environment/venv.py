@@ -192,8 +192,8 @@ def require_venv(venv: Venv) -> None:
 
 
 def venv_at(root: Path) -> Venv:
-    is_condas = os.path.isdir(root / "conda-meta") and not os.path.isfile(root / "pyvenv.cfg")
-    return CondaEnvironment(root) if is_condas else Venv(root)
+    from_conda = os.path.isdir(root / "conda-meta") and not os.path.isfile(root / "pyvenv.cfg")
+    return CondaEnvironment(root) if from_conda else Venv(root)
 
 
 def active_conda_environment() -> CondaEnvironment | None:

@@ -14,7 +14,7 @@ from tfsetup.environment.displacement import moved_from
 from tfsetup.environment.hooks import hooks_are_current
 from tfsetup.environment.state import VenvState
 from tfsetup.environment.venv import Venv
-from tfsetup.install.decide import Decision
+from tfsetup.install.decide import Choice
 from tfsetup.install.difference import fault_of
 from tfsetup.install.failures import describe_hardware, with_failures
 from tfsetup.model.base import map_strings
@@ -41,7 +41,7 @@ def as_installed(plan: Plan, versions: dict[str, str]) -> Plan:
     return map_strings(replace(plan, packages=packages, reasons=(*plan.reasons, *reasons)), without_credentials)
 
 
-def next_manifest(decision: Decision, installed: dict[str, str], stack: dict[str, str]) -> Manifest:
+def next_manifest(decision: Choice, installed: dict[str, str], stack: dict[str, str]) -> Manifest:
     job, old, merged = decision.job, decision.state.manifest, decision.merged
     plan = as_installed(decision.plan, installed | stack)
     problems = sharing_problems(plan, stack, versions_of(decision.state.packages) | installed)
@@ -75,7 +75,7 @@ def project_record(folder: Path, venv: Venv) -> str:
     return os.path.relpath(folder, venv.root) if venv.root.is_relative_to(folder) else str(folder)
 
 
-def was_resolved_for(decision: Decision) -> bool:
+def was_resolved_for(decision: Choice) -> bool:
     """Whether the manifest's packages came from the same pins and requirements, and are within today's limits."""
     old, plan, request = decision.state.manifest, decision.plan, storable(decision.request)
     if old is None or old.hooks_only or not decision.source.manages_packages:
@@ -95,7 +95,7 @@ def _pins(plan: Plan) -> dict[str, str]:
     return {name.removesuffix("-cpu"): version for name, version in plan.packages.items() if name != "pip"}
 
 
-def packages_are_current(decision: Decision) -> bool:
+def packages_are_current(decision: Choice) -> bool:
     manifest, source = decision.state.manifest, decision.source
     if not source.manages_packages:
         wanted = stack_of(decision.plan) if source.has_private_stack(decision.plan) else {}
@@ -129,7 +129,7 @@ def _are_whole(versions: dict[str, str], packages: dict[str, Package], manifest:
     return True
 
 
-def other_changes(decision: Decision, new: Manifest) -> list[str]:
+def other_changes(decision: Choice, new: Manifest) -> list[str]:
     """What differs, apart from the packages and the lesser changes."""
     venv, old = decision.job.venv, decision.state.manifest
     if not venv.exists:
@@ -156,7 +156,7 @@ def _device_changes(old: Manifest, new: Manifest) -> Iterator[str]:
         yield f"{describe_hardware(old.machine)} -> {describe_hardware(new.machine)}"
 
 
-def lesser_changes(decision: Decision, new: Manifest) -> list[str]:
+def metadata_changes(decision: Choice, new: Manifest) -> list[str]:
     """Worth a line only where nothing else changes."""
     old = decision.state.manifest
     if old is None:

@@ -15,13 +15,13 @@ from tfsetup.install.interpreter import check_keeps_python
 from tfsetup.install.package_work import lock_inputs, make_uv
 from tfsetup.model.base import minor_of
 from tfsetup.model.errors import NothingFits, TfsetupError
-from tfsetup.model.fixes import Again, Step
+from tfsetup.model.fixes import RetryWith, Step
 from tfsetup.model.progress import Progress
-from tfsetup.request.job import Job
+from tfsetup.request.options import InstallOptions
 
 
 @contextlib.contextmanager
-def conda_advice(job: Job) -> Iterator[None]:
+def conda_advice(job: InstallOptions) -> Iterator[None]:
     """In a conda environment, a refusal names the conda command that clears it."""
     environment = job.venv
     try:
@@ -37,19 +37,19 @@ def conda_advice(job: Job) -> Iterator[None]:
 
 
 def _through_conda(step: Step, environment: CondaEnvironment) -> Step:
-    if not (isinstance(step, Again) and "--python" in step.options):
+    if not (isinstance(step, RetryWith) and "--python" in step.options):
         return step
     python = step.options[step.options.index("--python") + 1]
     return f"Change the environment's Python first:  {environment.command('install', f'python={python}')}"
 
 
-def _versions_that_would_do(job: Job) -> list[str]:
+def _versions_that_would_do(job: InstallOptions) -> list[str]:
     """Resolves again with conda's packages free to move, and names those that did."""
     with contextlib.suppress(TfsetupError), tempfile.TemporaryDirectory(prefix="tfsetup-") as folder:
         decision = decide(job)
         uv, target = make_uv(decision, Path(folder), Progress()), ["--python", os.fspath(job.venv.python)]
         inputs = lock_inputs(decision, uv, Path(folder), target)
-        demands = tuple(demand for demand in inputs.survey.demands if not demand.is_condas)
+        demands = tuple(demand for demand in inputs.survey.demands if not demand.from_conda)
         lock = decision.source.make_lock(
             dataclasses.replace(inputs, survey=dataclasses.replace(inputs.survey, demands=demands))
         )

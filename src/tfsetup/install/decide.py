@@ -21,19 +21,19 @@ from tfsetup.model.errors import BadInput, NothingFits
 from tfsetup.model.machine import Machine
 from tfsetup.model.plan import Attempt, Plan
 from tfsetup.model.request import Request
-from tfsetup.packages.located import line_installed_as
+from tfsetup.packages.direct_url import line_installed_as
 from tfsetup.packages.lock import Lock
 from tfsetup.plan.planner import make_plan
 from tfsetup.plan.scope import ExistingVenv, MissingPython
 from tfsetup.recipes.load import load_recipes
 from tfsetup.recipes.schema import Recipes
-from tfsetup.request.job import Job
 from tfsetup.request.merge import MergedRequest, merge_request
+from tfsetup.request.options import InstallOptions
 
 
 @dataclass(frozen=True)
-class Decision:
-    job: Job
+class Choice:
+    job: InstallOptions
     state: VenvState
     merged: MergedRequest
     source: PackageSource
@@ -50,7 +50,7 @@ class Decision:
         return self.plan.python != self.state.python
 
 
-def decide(job: Job, missing_python: MissingPython | None = None) -> Decision:
+def decide(job: InstallOptions, missing_python: MissingPython | None = None) -> Choice:
     """For an install on this machine."""
     state = read_state(job.venv)
     merged = _merge(job, state)
@@ -59,14 +59,16 @@ def decide(job: Job, missing_python: MissingPython | None = None) -> Decision:
     return _plan(job, state, merged, here, machines, missing_python)
 
 
-def decide_for_any_machine(job: Job, state: VenvState, missing_python: MissingPython | None = None) -> Decision:
+def decide_for_any_machine(
+    job: InstallOptions, state: VenvState, missing_python: MissingPython | None = None
+) -> Choice:
     """For a plan that is not carried out here, so a described machine may be of any platform."""
     merged = _merge(job, state)
     machines = list(merged.machines) or [detect_machine()]
     return _plan(job, state, merged, machines[0], machines, missing_python)
 
 
-def plan_without_network(decision: Decision) -> Plan:
+def plan_without_network(decision: Choice) -> Plan:
     """Its plan, with a note where resolving the user's requirements may lead to another."""
     plan, job, state = decision.plan, decision.job, decision.state
     if (job.upgrade or job.request.tensorflow == "") and decision.source.chooses_packages:
@@ -78,20 +80,20 @@ def plan_without_network(decision: Decision) -> Plan:
     return replace(plan, reasons=(*plan.reasons, note))
 
 
-def _merge(job: Job, state: VenvState) -> MergedRequest:
+def _merge(job: InstallOptions, state: VenvState) -> MergedRequest:
     """--without takes a package's name, also where its requirement is a folder or a URL."""
     without = tuple(line_installed_as(name, state.manifest, state.packages) for name in job.without)
     return merge_request(dataclasses.replace(job, without=without), state.manifest)
 
 
 def _plan(
-    job: Job,
+    job: InstallOptions,
     state: VenvState,
     merged: MergedRequest,
     machine: Machine,
     machines: list[Machine],
     missing_python: MissingPython | None,
-) -> Decision:
+) -> Choice:
     source = _source_for(job, merged, state)
     recipes = load_recipes(merged.recipe_folders)
     can_download = interpreter.downloads_allowed() and not job.wheel_folder
@@ -119,10 +121,10 @@ def _plan(
 
     request, plan = source.plan(merged.request, machine, plan_for)
     wanted_python = _wanted_python(job, plan, merged.request.python, has_venv=state.python is not None)
-    return Decision(job, state, merged, source, machine, request, plan, wanted_python, missing_python)
+    return Choice(job, state, merged, source, machine, request, plan, wanted_python, missing_python)
 
 
-def _source_for(job: Job, merged: MergedRequest, state: VenvState) -> PackageSource:
+def _source_for(job: InstallOptions, merged: MergedRequest, state: VenvState) -> PackageSource:
     if job.is_rollback and job.lock:
         from tfsetup.install.rollback_source import FromPrevious
 
@@ -135,7 +137,7 @@ def _source_for(job: Job, merged: MergedRequest, state: VenvState) -> PackageSou
 
 
 def _existing_venv(
-    job: Job, state: VenvState, source: PackageSource, request: Request, recipes: Recipes
+    job: InstallOptions, state: VenvState, source: PackageSource, request: Request, recipes: Recipes
 ) -> ExistingVenv:
     names = job.lock.versions if job.lock else state.packages
     # A full build may be using a system's CUDA on some other node, so only --cpu trades it for the small one.
@@ -151,7 +153,7 @@ def _existing_venv(
     )
 
 
-def _python_patch(job: Job, state: VenvState, recipes: Recipes) -> str | None:
+def _python_patch(job: InstallOptions, state: VenvState, recipes: Recipes) -> str | None:
     """Only the interpreter knows: pyvenv.cfg stays as it was when the base Python is updated in place."""
     if state.python in {minor_of(each) for recipe in recipes.releases for each in recipe.broken_pythons}:
         with contextlib.suppress(BadInput):
@@ -181,7 +183,7 @@ def _as_this_machine(described: Machine, here: Machine) -> Machine:
     return replace(described, pythons=here.pythons)
 
 
-def _wanted_python(job: Job, plan: Plan, asked: str | None, *, has_venv: bool) -> str | None:
+def _wanted_python(job: InstallOptions, plan: Plan, asked: str | None, *, has_venv: bool) -> str | None:
     venv = job.venv
     if not has_venv or lost_python(venv) or plan.python != venv.python_version:
         return asked or plan.python

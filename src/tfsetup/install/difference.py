@@ -9,10 +9,10 @@ from tfsetup.environment.state import VenvState
 from tfsetup.model.manifest import Manifest
 from tfsetup.model.redact import without_credentials
 from tfsetup.packages.damage import damaged_files
+from tfsetup.packages.direct_url import came_from, has_changed_folder, same_place
 from tfsetup.packages.installed import Package
-from tfsetup.packages.located import came_from, has_changed_folder, same_place
 from tfsetup.packages.lock import Lock, LockEntry, not_among
-from tfsetup.packages.ownership import Survey, was_replaced
+from tfsetup.packages.ownership import InstalledConstraints, was_replaced
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def damaged_entries(entries: Iterable[LockEntry], packages: Mapping[str, Package
 
 
 def difference(
-    lock: Lock, state: VenvState, recorded: tuple[LockEntry, ...], survey: Survey, *, new_python: bool
+    lock: Lock, state: VenvState, recorded: tuple[LockEntry, ...], survey: InstalledConstraints, *, new_python: bool
 ) -> Difference:
     """`recorded` is the lock of the last install. For a new Python, everything comes."""
     coming, staying, again, present = [], [], {}, set()
@@ -67,7 +67,7 @@ def difference(
     for entry in lock.entries:
         package = find_package(entry, state.packages)
         present.add(package.name if package else None)
-        if entry.name in survey.untouchable or (package and package.name in survey.restored):
+        if entry.name in survey.direct_url or (package and package.name in survey.restored):
             continue
         if package is None or new_python or not _is_that_version(package, entry):
             coming.append(entry)
@@ -84,7 +84,7 @@ def difference(
     for url in survey.displaced.values():
         if not any(same_place(url, entry.url) for entry in coming):
             coming.append(LockEntry(f"-e {url}", None, None, url, ()))
-    going = sorted(survey.leaving & state.packages.keys() - present)
+    going = sorted(survey.to_remove & state.packages.keys() - present)
     return Difference(tuple(coming), again, tuple(staying), tuple(going))
 
 

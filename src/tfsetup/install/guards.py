@@ -6,12 +6,12 @@ from pathlib import Path
 from tfsetup.environment.project_venvs import find_managed_project
 from tfsetup.environment.venv import CondaEnvironment, Venv
 from tfsetup.model.errors import BadInput, NothingFits
-from tfsetup.model.fixes import Again, Run
+from tfsetup.model.fixes import Command, RetryWith
 from tfsetup.model.requirement import OFFICIAL_BUILDS, TENSORFLOW_BUILDS
 from tfsetup.packages.conda_meta import conda_program
 from tfsetup.packages.installed import Package
-from tfsetup.request.job import Job
 from tfsetup.request.merge import merge_request
+from tfsetup.request.options import InstallOptions
 from tfsetup.system.trees import OWN_PREFIX
 
 _ELSEWHERE = "Name a new or empty folder, or a venv, with --venv DIR."
@@ -33,13 +33,13 @@ def check_target(venv: Venv) -> None:
 
 
 def _check_conda_environment(conda: CondaEnvironment) -> None:
-    root, plain_venv = conda.root, Again("Or let tfsetup make a venv", ("--venv", ".venv"))
+    root, plain_venv = conda.root, RetryWith("Or let tfsetup make a venv", ("--venv", ".venv"))
     if conda.is_base or conda.is_frozen:
         kind = "conda's base environment" if conda.is_base else "a frozen conda environment"
         another = f"Make another:  {conda_program()} create -p ./env python=3.12\nThen name it with --venv ./env"
         raise BadInput("conda-base", f"{root} is {kind}, which tfsetup never changes", [another, plain_venv])
     if os.name == "nt":  # the stage's launchers would name a Scripts\python.exe, which conda does not have
-        venv = Again("Make a venv from its Python", ("--venv", ".venv", "--python", str(conda.python)))
+        venv = RetryWith("Make a venv from its Python", ("--venv", ".venv", "--python", str(conda.python)))
         raise BadInput("not-a-venv", f"{root} is a conda environment, and on Windows tfsetup changes only venvs", venv)
     if not conda.exists:
         fix = f"Add one:  {conda.command('install', 'python=3.12')}"
@@ -83,13 +83,13 @@ def check_no_project_owns(venv: Venv) -> None:
             f"{project.lock_file} is here, and `{project.tool} sync` would undo what tfsetup puts in its venv",
             [
                 f"Let {project.tool} install TensorFlow:  {project.tool} add tensorflow",
-                Run("Then add the CUDA stack and the hooks, and verify", ("install", "--hooks-only")),
+                Command("Then add the CUDA stack and the hooks, and verify", ("install", "--hooks-only")),
                 "Or name a venv yourself with --venv DIR.",
             ],
         )
 
 
-def check_unnamed_target(job: Job) -> None:
+def check_unnamed_target(job: InstallOptions) -> None:
     """Where the user did not name the venv, a change of its packages must be what they would want."""
     if not merge_request(job, job.venv.read_manifest()).hooks_only:
         check_not_own_venv(job.venv)

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from tfsetup.environment.project_venvs import find_managed_project
 from tfsetup.environment.venv import choose_venv
-from tfsetup.request.job import Job
+from tfsetup.request.options import InstallOptions
 
 
-def in_managed_project(job: Job) -> Job:
+def in_managed_project(job: InstallOptions) -> InstallOptions:
     """uv and Poetry work from any folder of their project, so this does too."""
     if not job.hooks_only or job.venv.exists:
         return job

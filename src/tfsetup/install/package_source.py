@@ -22,19 +22,19 @@ from tfsetup.model.plan import Plan, outside_limits
 from tfsetup.model.request import NIGHTLY, Request
 from tfsetup.model.requirement import KERAS_BUILDS, TENSORFLOW_BUILDS, in_short, local_path, url_of
 from tfsetup.packages.damage import damaged_files
+from tfsetup.packages.direct_url import changed_sources, with_installed_commits
 from tfsetup.packages.installed import Package, versions_of
-from tfsetup.packages.located import changed_sources, with_installed_commits
 from tfsetup.packages.lock import Lock, metadata_of, not_among
-from tfsetup.packages.ownership import Survey
+from tfsetup.packages.ownership import InstalledConstraints
 from tfsetup.packages.provenance import refuse_unknown_sources
-from tfsetup.packages.resolve import refuse_broken_demands, resolve
+from tfsetup.packages.resolve import refuse_broken_requirements, resolve
 from tfsetup.packages.resolve_stack import resolve_stack
 from tfsetup.packages.uv import Uv
 from tfsetup.plan.add_ons import with_add_ons
 from tfsetup.plan.recorded_pins import has_dropped_lines, with_recorded_pins
 from tfsetup.plan.violations import violations
-from tfsetup.request.job import Job
 from tfsetup.request.merge import MergedRequest, without_gpu_options
+from tfsetup.request.options import InstallOptions
 
 PlanFor = Callable[[Request], Plan]
 
@@ -43,7 +43,7 @@ PlanFor = Callable[[Request], Plan]
 class LockInputs:
     plan: Plan
     request: Request
-    survey: Survey
+    survey: InstalledConstraints
     new_python: bool
     uv: Uv
     scratch: Path
@@ -55,7 +55,7 @@ class LockInputs:
 class PackageSource:
     """The defaults are those of `Resolve`."""
 
-    job: Job
+    job: InstallOptions
     state: VenvState
 
     manages_packages: ClassVar[bool] = True
@@ -82,7 +82,7 @@ class PackageSource:
             or has_dropped_lines(manifest.request, request)
         ):
             return request, plan
-        return request, with_add_ons(plan, manifest.installed, excused=manifest.plan.waived_limits)
+        return request, with_add_ons(plan, manifest.installed, already_relaxed=manifest.plan.waived_limits)
 
     def _with_recorded_pins(self, plan: Plan, request: Request) -> Plan:
         if self.state.manifest is None or self.job.upgrade:
@@ -297,11 +297,11 @@ class FromLock(PackageSource):
 
     def make_lock(self, inputs: LockInputs) -> Lock:
         lock, survey = self.lock.with_private_stack(stack_of(inputs.plan)), inputs.survey
-        refuse_broken_demands(dict(lock.versions), survey.demands)
+        refuse_broken_requirements(dict(lock.versions), survey.demands)
         if problems := violations(inputs.plan, survey.staying | lock.versions | lock.stack_versions):
             message = "\n".join(["the venv's other packages do not go with the lock", *problems])
             raise NothingFits("requirements-clash", message, "Remove or change them first, or use another --venv.")
-        if not (inputs.new_python and survey.carried):
+        if not (inputs.new_python and survey.re_resolve):
             return lock
         self.check_sources_of([each for each in survey.by_hand if each.name not in lock.versions], inputs)
         # The user's other packages need wheels for the new Python too, and these are not in the lock.
@@ -318,7 +318,7 @@ def _unsuitable_lock(why: str) -> NothingFits:
     return NothingFits("lock-does-not-fit", f"the lock does not suit this machine and request\n{why}", fix)
 
 
-def choose_source(job: Job, merged: MergedRequest, state: VenvState) -> PackageSource:
+def choose_source(job: InstallOptions, merged: MergedRequest, state: VenvState) -> PackageSource:
     if merged.hooks_only:
         return AsInstalled(job, state)
     if job.lock:

@@ -13,13 +13,13 @@ from tfsetup.install.interpreter import version_named
 from tfsetup.install.package_source import FromLock, LockInputs, PackageSource, PlanFor
 from tfsetup.model.base import minor_of, numbers, span
 from tfsetup.model.errors import NothingFits
-from tfsetup.model.fixes import Again
+from tfsetup.model.fixes import RetryWith
 from tfsetup.model.machine import Machine, gpu_name
 from tfsetup.model.manifest import Manifest
 from tfsetup.model.plan import Plan, outside_limits
 from tfsetup.model.request import Request
 from tfsetup.model.requirement import applies, name_of, other_requirements, parse_named, satisfies
-from tfsetup.packages.located import changed_sources, with_credentials_from
+from tfsetup.packages.direct_url import changed_sources, with_credentials_from
 from tfsetup.packages.lock import Lock, LockEntry, metadata_of, not_among, pinned_versions
 from tfsetup.packages.project_lock import RENEW, LockedStack, ProjectLock
 from tfsetup.packages.resolve import resolve
@@ -28,7 +28,7 @@ from tfsetup.plan.add_ons import with_add_ons
 from tfsetup.plan.planner import USE_THE_CPU
 from tfsetup.plan.violations import violations
 
-_WITHOUT_LOCK = Again("Or install without the project", ("--no-project",), without=("--lock",))
+_WITHOUT_LOCK = RetryWith("Or install without the project", ("--no-project",), without=("--lock",))
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class FromProjectLock(PackageSource):
             raise NothingFits(
                 "lock-does-not-fit",
                 f"{self._name} is for Python {span(pythons)} on {machine.platform}, not {asked}",
-                [Again("Use one of those", ("--python", pythons[-1])), "Or change `python` in [tool.tfsetup]."],
+                [RetryWith("Use one of those", ("--python", pythons[-1])), "Or change `python` in [tool.tfsetup]."],
             )
         first, last = numbers(pythons[0])[1], numbers(pythons[-1])[1]
         gaps = [f"!=3.{minor}.*" for minor in range(first, last) if f"3.{minor}" not in pythons]
@@ -122,7 +122,7 @@ class FromProjectLock(PackageSource):
             why = 'The project has target = "cpu".' if self.project_lock.header.request.cpu_only else ""
             message = f"{self._name} has no packages for {accelerator_of(plan).label} on Python {plan.python}\n{why}"
             raise NothingFits(
-                "lock-does-not-fit", message.strip(), [Again("Use the CPU", ("--cpu",), ("--gpu",)), _WITHOUT_LOCK]
+                "lock-does-not-fit", message.strip(), [RetryWith("Use the CPU", ("--cpu",), ("--gpu",)), _WITHOUT_LOCK]
             )
         site = pinned_versions(self.project_lock.entries_for(variant))
         self._refuse_other_versions(plan, site)
@@ -175,7 +175,7 @@ class FromProjectLock(PackageSource):
                     "requirements-clash",
                     f"you require {line}, and {self._name} has {wanted.name} {site[wanted.name]}",
                     [
-                        Again("Drop that earlier requirement", ("--without", wanted.name)) if is_remembered else "",
+                        RetryWith("Drop that earlier requirement", ("--without", wanted.name)) if is_remembered else "",
                         "To change it for everyone, put it into pyproject.toml and run `tfsetup lock`.",
                         _WITHOUT_LOCK,
                     ],

@@ -2,18 +2,18 @@
 
 import dataclasses
 
-from tfsetup.install.decide import Decision, decide
+from tfsetup.install.decide import Choice, decide
 from tfsetup.install.verification import Verdict
 from tfsetup.model.base import minor_of
 from tfsetup.model.errors import NothingFits
 from tfsetup.model.plan import NO_STACK, Attempt, Unresolved
 from tfsetup.model.progress import Progress
-from tfsetup.request.job import Job
+from tfsetup.request.options import InstallOptions
 
 MAX_CANDIDATES = 3
 
 
-def give_up(decision: Decision, verdict: Verdict) -> Job | None:
+def give_up(decision: Choice, verdict: Verdict) -> InstallOptions | None:
     """The job with this candidate among those given up. None if the failure is not the candidate's."""
     plan, report = decision.plan, verdict.report
     if report is None or report.ok:
@@ -33,7 +33,7 @@ def give_up(decision: Decision, verdict: Verdict) -> Job | None:
     return dataclasses.replace(job, given_up=given_up, lock=lock, spare_locks=job.spare_locks[1:])
 
 
-def announce_next(decision: Decision, job: Job, progress: Progress) -> bool:
+def announce_next(decision: Choice, job: InstallOptions, progress: Progress) -> bool:
     """Whether there is another candidate for `job`, which `give_up` made. The GPU is never given up for the CPU."""
     has_choice = decision.source.allows_other_stacks or decision.job.spare_locks
     if not (job.retry and has_choice) or len(job.given_up) >= MAX_CANDIDATES:

@@ -18,7 +18,7 @@ from tfsetup.environment.unlinking import copy_linked_files
 from tfsetup.environment.venv import Venv
 from tfsetup.install import interpreter
 from tfsetup.install.changes import next_manifest
-from tfsetup.install.decide import Decision
+from tfsetup.install.decide import Choice
 from tfsetup.install.package_work import PackageWork, locked_versions
 from tfsetup.install.sync import synchronise
 from tfsetup.model.manifest import FORMAT, Manifest
@@ -29,7 +29,7 @@ from tfsetup.system.files import write_by_rename
 
 
 def build_stage(
-    decision: Decision, transaction: Transaction, work: PackageWork | None, python: Path, uv: Uv, manifest: Manifest
+    decision: Choice, transaction: Transaction, work: PackageWork | None, python: Path, uv: Uv, manifest: Manifest
 ) -> Manifest:
     venv, stage = transaction.venv, transaction.stage
     if venv.exists:
@@ -53,7 +53,7 @@ def build_stage(
     return manifest if has_users_lines else replace(manifest, scripts_digest=scripts_digest(stage))
 
 
-def _start_from_venv(decision: Decision, transaction: Transaction, python: Path, uv: Uv) -> None:
+def _start_from_venv(decision: Choice, transaction: Transaction, python: Path, uv: Uv) -> None:
     venv, stage, old = transaction.venv, transaction.stage, decision.state.manifest
     if decision.wanted_python:
         interpreter.check_can_change_python(venv, python)
@@ -74,7 +74,7 @@ def _start_from_venv(decision: Decision, transaction: Transaction, python: Path,
         restore_packages(venv, stage, previous)
 
 
-def _record_lock(decision: Decision, stage: Venv, lock: Lock) -> None:
+def _record_lock(decision: Choice, stage: Venv, lock: Lock) -> None:
     """A repair, which changes no package into another, leaves the earlier way back as it is."""
     venv, state = decision.job.venv, decision.state
     if venv.exists:

@@ -19,9 +19,9 @@ from tfsetup.model.errors import NothingFits
 from tfsetup.model.plan import Plan
 from tfsetup.model.requirement import local_path, name_of
 from tfsetup.packages.builds import install_options
+from tfsetup.packages.direct_url import recorded_url
 from tfsetup.packages.downloads import DownloadMeter
 from tfsetup.packages.installed import Package
-from tfsetup.packages.located import recorded_url
 from tfsetup.packages.lock import Lock, LockEntry
 from tfsetup.packages.uv import Uv
 from tfsetup.system import trees

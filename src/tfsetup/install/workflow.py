@@ -10,8 +10,14 @@ from msgspec.structs import replace
 from tfsetup.environment.state import read_state
 from tfsetup.environment.transaction import Transaction
 from tfsetup.install import interpreter
-from tfsetup.install.changes import lesser_changes, next_manifest, other_changes, packages_are_current, was_resolved_for
-from tfsetup.install.decide import Decision, decide
+from tfsetup.install.changes import (
+    metadata_changes,
+    next_manifest,
+    other_changes,
+    packages_are_current,
+    was_resolved_for,
+)
+from tfsetup.install.decide import Choice, decide
 from tfsetup.install.failures import with_failures
 from tfsetup.install.guards import check_target
 from tfsetup.install.outcome import Outcome
@@ -26,10 +32,10 @@ from tfsetup.model.manifest import Manifest
 from tfsetup.model.plan import NO_STACK
 from tfsetup.model.progress import Progress
 from tfsetup.plan.pythons import how_to_get_python
-from tfsetup.request.job import Job
+from tfsetup.request.options import InstallOptions
 
 
-def preview(job: Job, progress: Progress | None = None) -> Outcome:
+def preview(job: InstallOptions, progress: Progress | None = None) -> Outcome:
     """What `install` would do. It asks the index only where packages may change."""
     check_target(job.venv)
     progress = progress or Progress()
@@ -42,25 +48,25 @@ def preview(job: Job, progress: Progress | None = None) -> Outcome:
             work = work_out_packages(decision, installed_python(decision), uv, Path(folder))
         changes += work.changes
         manifest = next_manifest(decision, work.lock.versions, work.lock.stack_versions)
-    changes = changes or lesser_changes(decision, manifest)
+    changes = changes or metadata_changes(decision, manifest)
     old = decision.state.manifest
     return Outcome(
         bool(changes), job.venv, manifest.plan, old.state if old and not changes else "unverified", tuple(changes)
     )
 
 
-def install(job: Job, progress: Progress, explain: Explain) -> Outcome:
-    outcome: Outcome | Job = job
-    while isinstance(outcome, Job):
+def install(job: InstallOptions, progress: Progress, explain: Explain) -> Outcome:
+    outcome: Outcome | InstallOptions = job
+    while isinstance(outcome, InstallOptions):
         outcome = _attempt(outcome, progress, explain)
     if outcome.state == "failed" or not (outcome.changed or job.kernel is not None):
         return outcome
-    from tfsetup.install.jupyter import with_kernel, without_dead_kernel
+    from tfsetup.install.kernel import with_kernel, without_dead_kernel
 
     return without_dead_kernel(outcome, progress) if job.kernel is None else with_kernel(outcome, job.kernel, progress)
 
 
-def _attempt(job: Job, progress: Progress, explain: Explain) -> Outcome | Job:
+def _attempt(job: InstallOptions, progress: Progress, explain: Explain) -> Outcome | InstallOptions:
     """A job is to be done anew: another tfsetup changed the venv meanwhile, or a candidate was given up."""
     transaction = Transaction(job.venv)
     if transaction.has_leftovers:  # another install is running, or one was cut short
@@ -69,19 +75,19 @@ def _attempt(job: Job, progress: Progress, explain: Explain) -> Outcome | Job:
     check_target(job.venv)
     decision, python = _with_python(choose(decide(job), progress), progress)
     manifest = _manifest_as_it_stands(decision)
-    changes, lesser = other_changes(decision, manifest), lesser_changes(decision, manifest)
+    changes, lesser = other_changes(decision, manifest), metadata_changes(decision, manifest)
     is_current = packages_are_current(decision)
     if is_current and not (changes or lesser):
         return _leave_as_it_is(decision, manifest, progress, explain)
     if job.venv.root.exists() and not os.access(job.venv.root, os.W_OK):
         raise InstallFailed("not-writable", f"{job.venv.root} is read-only", "Run as its owner, or use another --venv.")
-    with transaction.turn(progress):
+    with transaction.begin(progress):
         if read_state(job.venv) != decision.state:
             return job
         uv = make_uv(decision, transaction.scratch, progress)
         work = None if is_current else work_out_packages(decision, python, uv, transaction.scratch)
         if work:
-            changes += work.changes or _noticed_packages(decision, work)
+            changes += work.changes or _stale_records(decision, work)
         changes = changes or lesser
         if changes:
             manifest = build_stage(decision, transaction, work, python, uv, manifest)
@@ -91,14 +97,14 @@ def _attempt(job: Job, progress: Progress, explain: Explain) -> Outcome | Job:
     return _leave_as_it_is(decision, next_manifest(decision, old.installed, old.stack), progress, explain)
 
 
-def _manifest_as_it_stands(decision: Decision) -> Manifest:
+def _manifest_as_it_stands(decision: Choice) -> Manifest:
     old = decision.state.manifest
     if old and was_resolved_for(decision):
         return next_manifest(decision, old.installed, old.stack)
     return next_manifest(decision, {}, old.stack if old and old.hooks_only and decision.plan.cuda else {})
 
 
-def _noticed_packages(decision: Decision, work: PackageWork) -> list[str]:
+def _stale_records(decision: Choice, work: PackageWork) -> list[str]:
     """No package changes, but the manifest or the lock may be behind."""
     if not decision.source.manages_packages:
         return ["the manifest records the stack as it is now"]
@@ -110,7 +116,7 @@ def _noticed_packages(decision: Decision, work: PackageWork) -> list[str]:
     return [] if is_recorded else ["the lock records the packages as they are now"]
 
 
-def _with_python(decision: Decision, progress: Progress) -> tuple[Decision, Path]:
+def _with_python(decision: Choice, progress: Progress) -> tuple[Choice, Path]:
     """The planned Python, fetched if need be. Failing that, the best plan for an installed one."""
     python, job = installed_python(decision), decision.job
     if python is None and interpreter.downloads_allowed() and not job.wheel_folder:
@@ -131,7 +137,7 @@ def _with_python(decision: Decision, progress: Progress) -> tuple[Decision, Path
     return decision, python
 
 
-def _leave_as_it_is(decision: Decision, new: Manifest, progress: Progress, explain: Explain) -> Outcome | Job:
+def _leave_as_it_is(decision: Choice, new: Manifest, progress: Progress, explain: Explain) -> Outcome | InstallOptions:
     """Nothing has to be installed. A venv that has not passed yet is verified where it stands."""
     venv, old = decision.job.venv, decision.state.manifest
     assert old is not None
@@ -161,13 +167,13 @@ def _is_worth_saving(old: Manifest, new: Manifest) -> bool:
 
 
 def _verify_and_commit(
-    decision: Decision,
+    decision: Choice,
     transaction: Transaction,
     manifest: Manifest,
     changes: list[str],
     progress: Progress,
     explain: Explain,
-) -> Outcome | Job:
+) -> Outcome | InstallOptions:
     venv, stage = transaction.venv, transaction.stage
     verdict = Verdict()
     if decision.job.verify:

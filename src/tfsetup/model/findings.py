@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from tfsetup.model.base import Strict
 from tfsetup.model.codes import FindingCode
-from tfsetup.model.fixes import PIP, Fix, Run, Step, fix_text, parse_command, steps_of
+from tfsetup.model.fixes import PIP, Command, Fix, Step, fix_text, parse_command, steps_of
 from tfsetup.model.report import Finding
 
 Severity = Literal["error", "warning", "harmless"]
@@ -36,7 +36,7 @@ class FindingText(Strict, frozen=True):
 
     @property
     def steps(self) -> list[Step]:
-        repair = [] if self.repair is None else [Run(self.repair, REPAIR)]
+        repair = [] if self.repair is None else [Command(self.repair, REPAIR)]
         commands = [parse_command(purpose, line) for purpose, line in self.commands]
         return steps_of([*installing(self.requirements), *commands, *repair, self.advice])
 
@@ -59,9 +59,9 @@ def catalogue() -> dict[FindingCode, FindingText]:
     return entries
 
 
-def installing(requirements: Sequence[str]) -> list[Run]:
+def installing(requirements: Sequence[str]) -> list[Command]:
     arguments = ("install", *requirements)
-    return [Run("With pip", arguments, PIP), Run("With tfsetup", arguments)] if requirements else []
+    return [Command("With pip", arguments, PIP), Command("With tfsetup", arguments)] if requirements else []
 
 
 def finding(
@@ -74,7 +74,7 @@ def finding(
     entry = catalogue()[code]
     steps = steps_of(fix) or entry.steps
     advice = "\n".join(step for step in steps if isinstance(step, str))
-    commands = tuple(step for step in steps if isinstance(step, Run))
+    commands = tuple(step for step in steps if isinstance(step, Command))
     return Finding(code, severity or entry.severity, evidence, cause or entry.cause, advice, commands)
 
 

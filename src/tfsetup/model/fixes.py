@@ -10,7 +10,7 @@ TFSETUP = ("tfsetup",)
 PIP = ("python", "-m", "pip")
 
 
-class Run(Struct, frozen=True):
+class Command(Struct, frozen=True):
     """Another command."""
 
     purpose: str  # as in "Repair the venv"
@@ -21,7 +21,7 @@ class Run(Struct, frozen=True):
         return _labelled(self.purpose, quote([*self.program, *self.arguments]))
 
 
-class Again(Struct, frozen=True):
+class RetryWith(Struct, frozen=True):
     """The command that failed, with other options. An option that it already has takes the new value."""
 
     purpose: str  # as in "Use another release"
@@ -32,20 +32,20 @@ class Again(Struct, frozen=True):
         return _labelled(self.purpose, quote(self.options) or f"leave out {' and '.join(self.without)}")
 
 
-Step = Run | Again | str  # text is for what only a person can do
+Step = Command | RetryWith | str  # text is for what only a person can do
 Fix = Step | Sequence[Step]  # its steps are alternatives, the best first
 
 
-def parse_command(purpose: str, line: str) -> Run:
+def parse_command(purpose: str, line: str) -> Command:
     """A command of tfsetup's own data, whose words hold no spaces and need no quotes."""
     first, *rest = line.split()
     if first == "sudo":
-        return Run(purpose, tuple(rest[1:]), (first, rest[0]))
-    return Run(purpose, tuple(rest), PIP if first == "pip" else (first,))
+        return Command(purpose, tuple(rest[1:]), (first, rest[0]))
+    return Command(purpose, tuple(rest), PIP if first == "pip" else (first,))
 
 
 def steps_of(fix: Fix) -> list[Step]:
-    steps = [fix] if isinstance(fix, Run | Again | str) else fix
+    steps = [fix] if isinstance(fix, Command | RetryWith | str) else fix
     return list(dict.fromkeys(step for step in steps if step))
 
 

@@ -17,7 +17,7 @@ class Rejected(Value, frozen=True):
     reason: str
 
 
-class Bound(Value, frozen=True):
+class Constraint(Value, frozen=True):
     """The versions of one package that the plan can live with."""
 
     package: str
@@ -39,7 +39,7 @@ class PlannedAddOn(Value, frozen=True):
     """What a package needs in order to work with this release. It binds only if the package is installed."""
 
     package: str
-    needs: tuple[Bound, ...] = ()
+    needs: tuple[Constraint, ...] = ()
     legacy_keras: str = ""  # why it may need Keras 2, if it does
     versions: str = ""  # those of the package that it is about; empty for all
 
@@ -90,7 +90,7 @@ class Plan(Value, frozen=True):
     reasons: tuple[str, ...] = ()
     rejected: tuple[Rejected, ...] = ()
     warnings: tuple[str, ...] = ()
-    limits: tuple[Bound, ...] = ()
+    limits: tuple[Constraint, ...] = ()
     cuda: CudaStack | None = None
     gpus: tuple[Gpu, ...] = ()  # those that the stack serves
     gpus_present: bool = True  # False where they are only assumed or described
@@ -98,7 +98,7 @@ class Plan(Value, frozen=True):
     build: PlannedBuild | None = None  # None in what tfsetup 0.1.0 stored
     source_pins: dict[str, str] = {}  # "name==version" of each pin that has no wheel, with its source's hash
     add_ons: tuple[PlannedAddOn, ...] = ()
-    waived_limits: tuple[Bound, ...] = ()  # add-ons' limits that gave way to the user's requirements
+    waived_limits: tuple[Constraint, ...] = ()  # add-ons' limits that gave way to the user's requirements
     qualified: bool = True  # False for a release that has no recipe of its own
 
     @property
@@ -107,12 +107,12 @@ class Plan(Value, frozen=True):
         return TENSORFLOW_BUILDS | {self.build.distribution} if self.build else TENSORFLOW_BUILDS
 
 
-def is_waivable(limit: Bound, pinned: Collection[str]) -> bool:
+def is_waivable(limit: Constraint, pinned: Collection[str]) -> bool:
     """An add-on's limit is: TensorFlow itself works without that package. So it does without setuptools."""
     return limit.package not in pinned or limit.package == "setuptools"
 
 
-def outside_limits(versions: Mapping[str, str], limits: Iterable[Bound]) -> dict[str, Bound]:
+def outside_limits(versions: Mapping[str, str], limits: Iterable[Constraint]) -> dict[str, Constraint]:
     """Each package whose version breaks a limit, with that limit."""
     return {
         limit.package: limit

@@ -4,7 +4,7 @@ from typing import Literal
 
 from tfsetup.model.base import Value
 from tfsetup.model.codes import FindingCode
-from tfsetup.model.fixes import Run
+from tfsetup.model.fixes import Command
 
 
 class Check(Value, frozen=True):
@@ -39,4 +39,4 @@ class Finding(Value, frozen=True):
     evidence: str
     cause: str
     fix: str
-    commands: tuple[Run, ...] = ()  # those in `fix`, as values
+    commands: tuple[Command, ...] = ()  # those in `fix`, as values

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from msgspec import field
 from msgspec.structs import replace
 
 from tfsetup.model.base import Dotted, Value, map_strings
@@ -10,7 +11,7 @@ from tfsetup.model.machine import Gpu
 from tfsetup.model.redact import without_credentials, without_login
 
 NIGHTLY = "===nightly"  # --tf nightly, as a specifier set
-USUAL_INDEX = ""  # the one that this machine is set to use, which may be a mirror of the public one
+DEFAULT_INDEX = ""  # the one that this machine is set to use, which may be a mirror of the public one
 
 
 class Settings(Value, frozen=True):
@@ -37,7 +38,7 @@ class Sources(Value, frozen=True, omit_defaults=True):
 
     index_url: str | None = None
     extra_index_urls: tuple[str, ...] = ()
-    with_usual_index: bool = False  # beside `index_url`
+    with_default_index: bool = field(default=False, name="with_usual_index")  # beside `index_url`
     find_links: tuple[str, ...] = ()
     trusted_hosts: tuple[str, ...] = ()
     no_index: bool = False
@@ -83,7 +84,7 @@ def joined_order(first: Sequence[str], second: Sequence[str]) -> tuple[str, ...]
     orders = [list(dict.fromkeys(map(without_login, order))) for order in (first, second) if any(order)]
     whole = next((order for order in orders if all(set(other) <= set(order) for other in orders)), None)
     if whole is None:  # a stranger's package would be on the usual index, so that goes last
-        whole = sorted(dict.fromkeys(url for order in orders for url in order), key=lambda url: url == USUAL_INDEX)
+        whole = sorted(dict.fromkeys(url for order in orders for url in order), key=lambda url: url == DEFAULT_INDEX)
     return tuple(urls[url] for url in whole)
 
 

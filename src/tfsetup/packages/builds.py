@@ -14,10 +14,10 @@ from tfsetup.model.placeholders import expanded
 from tfsetup.model.plan import Plan
 from tfsetup.model.request import Sources
 from tfsetup.model.requirement import name_of
-from tfsetup.packages.compiler import Compiler
 from tfsetup.packages.lock import Lock, LockEntry
 from tfsetup.packages.published import look_up
 from tfsetup.packages.uv import Uv
+from tfsetup.packages.uv_resolver import UvResolver
 
 # These take a toolchain and up to hours to compile, so any version or Python that has a wheel is better.
 SLOW_TO_BUILD = frozenset(
@@ -65,7 +65,7 @@ def is_source_location(entry: LockEntry) -> bool:
 
 def without_wheels(lock: Lock, plan: Plan, uv: Uv, scratch: Path, target: Sequence[str | Path]) -> list[LockEntry]:
     """The entries that have to be built for `target`."""
-    published = look_up(lock.entries, Compiler(uv.with_sources(lock.metadata.sources, plan), scratch, target))
+    published = look_up(lock.entries, UvResolver(uv.with_sources(lock.metadata.sources, plan), scratch, target))
     lacking = {name for name, each in published.items() if not each.has_wheel}
     return [entry for entry in lock.entries if is_source_location(entry) or entry.name in lacking]
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
-from tfsetup.packages.compiler import Compiler
 from tfsetup.packages.lock import Lock
 from tfsetup.packages.published import look_up
+from tfsetup.packages.uv_resolver import UvResolver
 
 _TOLERATED_LAG = datetime.timedelta(days=365)
 
@@ -20,7 +20,7 @@ class HeldBack:
     newest: str
 
 
-def held_back(lock: Lock, alone: Lock, names: Collection[str], compiler: Compiler) -> list[HeldBack]:
+def held_back(lock: Lock, alone: Lock, names: Collection[str], resolver: UvResolver) -> list[HeldBack]:
     """Those of `names` that are far behind what they get `alone`, without the recipe."""
     behind = [
         HeldBack(name, version, alone.versions[name])
@@ -28,7 +28,7 @@ def held_back(lock: Lock, alone: Lock, names: Collection[str], compiler: Compile
         if name in names and Version(version) < Version(alone.versions.get(name, version))
     ]
     lagging = {each.package for each in behind}
-    got, newest = (look_up((each for each in of.entries if each.name in lagging), compiler) for of in (lock, alone))
+    got, newest = (look_up((each for each in of.entries if each.name in lagging), resolver) for of in (lock, alone))
     return [each for each in behind if _is_far_behind(each, got[each.package].date, newest[each.package].date)]
 
 

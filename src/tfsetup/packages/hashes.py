@@ -8,10 +8,10 @@ from tfsetup.model.errors import InstallFailed
 from tfsetup.model.plan import Plan
 from tfsetup.model.request import Sources
 from tfsetup.model.requirement import applies, parse_named, satisfies
-from tfsetup.packages.compiler import Compiler
 from tfsetup.packages.indexes import IndexSettings
 from tfsetup.packages.lock import LockEntry
 from tfsetup.packages.uv_failures import cause_of, failure
+from tfsetup.packages.uv_resolver import UvResolver
 
 
 def with_hashes(entry: LockEntry, indexes: IndexSettings) -> LockEntry:
@@ -23,7 +23,7 @@ def with_hashes(entry: LockEntry, indexes: IndexSettings) -> LockEntry:
     return dataclasses.replace(entry, hashes=hashes_on_pages(entry.name, entry.version, indexes))
 
 
-def on_usual_index(entries: Iterable[LockEntry], usual: Compiler) -> dict[str | None, LockEntry]:
+def on_default_index(entries: Iterable[LockEntry], usual: UvResolver) -> dict[str | None, LockEntry]:
     """These entries with the hashes that the usual index has for them. Those that it lacks are left out."""
     pins = {entry.name: entry.requirement for entry in entries if entry.version}
     while pins and not (finished := usual.run(pins.values(), ["--no-deps"])).ok:

@@ -63,7 +63,7 @@ class IndexSettings:
         main, extras = self.index_url or PUBLIC_INDEX, env.get("UV_EXTRA_INDEX_URL", "").split()
         links = [*filter(None, env.get("UV_FIND_LINKS", "").split(",")), *sources.find_links]
         changed = {"UV_INSECURE_HOST": " ".join([*self.trusted_hosts, *sources.trusted_hosts])}
-        if sources.no_index or (sources.index_url and not sources.with_usual_index):
+        if sources.no_index or (sources.index_url and not sources.with_default_index):
             links += () if self.no_index else map(self._page_of, pinned)
             main, extras = sources.index_url or main, []
             changed |= {"UV_DEFAULT_INDEX": main, "UV_INDEX": "", "UV_EXTRA_INDEX_URL": ""}

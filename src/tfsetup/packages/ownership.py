@@ -12,33 +12,33 @@ from tfsetup.accelerators.metal import PLUGIN
 from tfsetup.model.manifest import Manifest
 from tfsetup.model.plan import Plan, outside_limits
 from tfsetup.model.requirement import name_of, rival_builds, satisfies, url_of
+from tfsetup.packages.direct_url import same_place
 from tfsetup.packages.installed import Package, closure, versions_of
-from tfsetup.packages.located import same_place
 
 
 @dataclass(frozen=True)
-class Demand:
+class InstalledRequirement:
     package: str  # the user's package, with its version
     requirement: Requirement
-    is_condas: bool = False  # so conda could lift it
+    from_conda: bool = False  # so conda could lift it
 
 
 @dataclass(frozen=True)
-class Survey:
+class InstalledConstraints:
     """What is in the venv already, as a resolution has to see it."""
 
-    demands: tuple[Demand, ...] = ()
-    carried: tuple[str, ...] = ()  # requirements for packages that stay, but may have to move
-    untouchable: frozenset[str] = frozenset()  # installed from a folder or URL, so no index can replace them
+    demands: tuple[InstalledRequirement, ...] = ()
+    re_resolve: tuple[str, ...] = ()  # requirements for packages that stay, but may have to move
+    direct_url: frozenset[str] = frozenset()  # installed from a folder or URL, so no index can replace them
     preferred: dict[str, str] = field(default_factory=dict)
-    leaving: frozenset[str] = frozenset()  # these go, unless the new lock has them
+    to_remove: frozenset[str] = frozenset()  # these go, unless the new lock has them
     staying: dict[str, str] = field(default_factory=dict)  # the versions of all others
     by_hand: tuple[Package, ...] = ()  # the user installed these from some index, and nothing says which
     displaced: dict[str, str] = field(default_factory=dict)  # the new URL of each editable one that has moved
     restored: frozenset[str] = frozenset()  # a rollback puts back their own files
 
 
-EMPTY_VENV = Survey()
+EMPTY_VENV = InstalledConstraints()
 
 
 def was_replaced(package: Package, manifest: Manifest) -> bool:
@@ -85,21 +85,21 @@ class Ownership:
     displaced: dict[str, str] = field(default_factory=dict)
     restored: frozenset[str] = frozenset()
 
-    def survey(self) -> Survey:
-        carried = sorted(self._tied_to_release)
+    def survey(self) -> InstalledConstraints:
+        re_resolve = sorted(self._tied_to_release)
         if self.new_python:
-            carried += [self._line_for(package) for package in self._users]
-        leaving = ((self._replaceable - self._needed_by_users) | self._builds) - self.restored
-        untouchable = set() if self.new_python else self._from_elsewhere | self._unpublished
-        return Survey(
+            re_resolve += [self._line_for(package) for package in self._users]
+        to_remove = ((self._replaceable - self._needed_by_users) | self._builds) - self.restored
+        direct_url = set() if self.new_python else self._from_elsewhere | self._unpublished
+        return InstalledConstraints(
             demands=(*self._demands(), *self._conda_pins()),
-            carried=tuple(carried),
-            untouchable=frozenset(untouchable | self.restored),
+            re_resolve=tuple(re_resolve),
+            direct_url=frozenset(direct_url | self.restored),
             preferred={name: each.version for name, each in self.packages.items() if name not in self._free_to_move},
-            leaving=frozenset(leaving),
-            staying={name: each.version for name, each in self.packages.items() if name not in leaving},
+            to_remove=frozenset(to_remove),
+            staying={name: each.version for name, each in self.packages.items() if name not in to_remove},
             by_hand=tuple(filter(self._is_from_unknown_index, self._users)),
-            displaced={name: url for name, url in self.displaced.items() if name in untouchable},
+            displaced={name: url for name, url in self.displaced.items() if name in direct_url},
             restored=self.restored,
         )
 
@@ -120,9 +120,11 @@ class Ownership:
         released = {name for name in self._condas if re.fullmatch(r"[0-9.]+", self.packages[name].version)}
         return self._condas - (released - {"pip"})
 
-    def _conda_pins(self) -> Iterator[Demand]:
+    def _conda_pins(self) -> Iterator[InstalledRequirement]:
         for name in sorted(self._condas - self._unpublished):
-            yield Demand("conda environment", Requirement(f"{name}=={self.packages[name].version}"), is_condas=True)
+            yield InstalledRequirement(
+                "conda environment", Requirement(f"{name}=={self.packages[name].version}"), from_conda=True
+            )
 
     @cached_property
     def _site_plan(self) -> Plan:
@@ -211,7 +213,7 @@ class Ownership:
         restored = [self.packages[name] for name in self.restored]
         return needed_by(self._users + restored, self.packages, self.plan)
 
-    def _demands(self) -> Iterator[Demand]:
+    def _demands(self) -> Iterator[InstalledRequirement]:
         """What the staying packages need. A demand that is unmet already is no reason to refuse."""
         planned = self.restored | self._builds | self._requested | self._site_plan.packages.keys()
         kept_for_users = (self._needed_by_users & self._added_by_tfsetup) - planned
@@ -219,7 +221,7 @@ class Ownership:
             for requirement in package.requires(self.plan.platform, self.plan.python):
                 present = self.packages.get(requirement.name)
                 if present and satisfies(present.version, requirement.specifier):
-                    yield Demand(str(package), requirement, is_condas=package.name in self._condas)
+                    yield InstalledRequirement(str(package), requirement, from_conda=package.name in self._condas)
 
     @cached_property
     def _free_to_move(self) -> set[str]:

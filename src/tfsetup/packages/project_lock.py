@@ -17,7 +17,7 @@ import msgspec
 
 from tfsetup.model.base import Capability, Dotted, Value, decode, parse_json
 from tfsetup.model.errors import BadInput
-from tfsetup.model.fixes import Run
+from tfsetup.model.fixes import Command
 from tfsetup.model.plan import Backend
 from tfsetup.model.redact import without_credentials
 from tfsetup.model.request import Sources
@@ -28,7 +28,7 @@ from tfsetup.system.files import read_user_text
 
 FORMAT: Final = 2
 HEADER = "# tfsetup-project-lock: "
-RENEW = Run("Renew it", ("lock",))
+RENEW = Command("Renew it", ("lock",))
 _STACK_HEADER = "# tfsetup-stack: "
 _HIDDEN = "#| "  # from pip, which would install every stack
 _ROOT = "file://${PROJECT_ROOT}"  # uv gives that variable the working folder

@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tfsetup.model.errors import NothingFits
-from tfsetup.model.fixes import Again
+from tfsetup.model.fixes import RetryWith
 from tfsetup.model.requirement import in_short
 from tfsetup.packages.installed import Package, read_packages
-from tfsetup.packages.resolve import for_python
+from tfsetup.packages.platforms import for_python
 from tfsetup.packages.uv import Uv
 from tfsetup.packages.uv_failures import cause_of, failure
 
@@ -32,7 +32,9 @@ def refuse_unknown_sources(packages: Sequence[Package], python: str, uv: Uv) -> 
             "A package of the same name there may be someone else's. Nothing was changed.",
             [
                 "Say where it comes from: add -r with a file that names it and its index, or add its URL or folder.",
-                Again("Or, if the one on the index is right", tuple(f"--with={package.name}" for package in unknown)),
+                RetryWith(
+                    "Or, if the one on the index is right", tuple(f"--with={package.name}" for package in unknown)
+                ),
             ],
         )
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import msgspec
 
 from tfsetup.model.errors import TfsetupError
-from tfsetup.packages.compiler import Compiler
 from tfsetup.packages.indexes import IndexSettings
 from tfsetup.packages.lock import LockEntry
+from tfsetup.packages.uv_resolver import UvResolver
 
 _WHEEL_PLATFORMS = {
     "linux-x86_64": r"manylinux.*x86_64",
@@ -43,10 +43,10 @@ class Published:
     date: datetime.datetime | None  # not every index gives one
 
 
-def look_up(entries: Iterable[LockEntry], compiler: Compiler) -> dict[str, Published]:
+def look_up(entries: Iterable[LockEntry], resolver: UvResolver) -> dict[str, Published]:
     """For those that come from an index."""
     pins = [entry.requirement for entry in entries if entry.version]
-    packages = msgspec.toml.decode(compiler.pylock(pins, ["--no-deps"]), type=_Pylock).packages if pins else []
+    packages = msgspec.toml.decode(resolver.pylock(pins, ["--no-deps"]), type=_Pylock).packages if pins else []
     found = {}
     for package in packages:
         dates = (file.upload_time for file in (package.sdist, *package.wheels) if file and file.upload_time)

@@ -3,13 +3,12 @@
 import dataclasses
 import os
 import re
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tfsetup.accelerators.cuda.wheels import rival_wheels
 from tfsetup.model.errors import BadInput, NothingFits
-from tfsetup.model.plan import Bound, Plan, is_waivable
+from tfsetup.model.plan import Constraint, Plan, is_waivable
 from tfsetup.model.redact import redact
 from tfsetup.model.request import Request, Sources, Tie
 from tfsetup.model.requirement import (
@@ -24,23 +23,18 @@ from tfsetup.model.requirement import (
 )
 from tfsetup.packages import conda_lines
 from tfsetup.packages.builds import SLOW_TO_BUILD, build_options, is_source_location
-from tfsetup.packages.clash import clash, proof_of
-from tfsetup.packages.clash import refuse_broken_demands as refuse_broken_demands
-from tfsetup.packages.compiler import Compiler
-from tfsetup.packages.hashes import on_usual_index, with_given_hashes
+from tfsetup.packages.conflict import clash, proof_of
+from tfsetup.packages.conflict import refuse_broken_requirements as refuse_broken_requirements
+from tfsetup.packages.hashes import on_default_index, with_given_hashes
 from tfsetup.packages.hashes import with_hashes as with_hashes
 from tfsetup.packages.lock import Lock, LockEntry, metadata_of
-from tfsetup.packages.ownership import EMPTY_VENV, Survey
+from tfsetup.packages.ownership import EMPTY_VENV, InstalledConstraints
 from tfsetup.packages.published import has_compiled_wheels, look_up
 from tfsetup.packages.uv import Uv
 from tfsetup.packages.uv_failures import cause_of, error_text, failed_build, failure, names_in
+from tfsetup.packages.uv_resolver import UvResolver
 from tfsetup.system.process import Finished
 from tfsetup.system.quoting import quoted
-
-
-def for_python(version: str) -> list[str]:
-    """uv's options for a Python that need not be here. Given no interpreter, it would search for one or download it."""
-    return ["--python-version", version, "--python", sys.executable]
 
 
 def resolve(
@@ -49,7 +43,7 @@ def resolve(
     uv: Uv,
     scratch: Path,
     target: Sequence[str | Path],
-    survey: Survey = EMPTY_VENV,
+    installed: InstalledConstraints = EMPTY_VENV,
     *,
     strict: bool = False,
 ) -> Lock:
@@ -57,29 +51,31 @@ def resolve(
 
     Unless it is `strict`, it gives way as a last resort: it compiles, waives an add-on's limit, or frees a conda pin.
     """
-    refuse_broken_demands(dict.fromkeys(rival_wheels(plan.packages)), survey.demands)
+    refuse_broken_requirements(dict.fromkeys(rival_wheels(plan.packages)), installed.demands)
     _refuse_missing_paths(plan)
-    return _Resolver(plan, request, survey, Compiler(uv, scratch, target), strict).run()
+    return _Resolver(plan, request, installed, UvResolver(uv, scratch, target), strict).run()
 
 
 class _Resolver:
     """Asks uv again and again. Each answer or failure adds a rule or lifts one, and none of these happens twice."""
 
-    def __init__(self, plan: Plan, request: Request, survey: Survey, usual: Compiler, strict: bool) -> None:
-        self._plan, self._request, self._survey, self._strict = plan, request, survey, strict
+    def __init__(
+        self, plan: Plan, request: Request, installed: InstalledConstraints, usual: UvResolver, strict: bool
+    ) -> None:
+        self._plan, self._request, self._installed, self._strict = plan, request, installed, strict
         self._usual = usual
-        self._compiler = dataclasses.replace(usual, uv=usual.uv.with_sources(request.sources, plan))
-        _refuse_overridden_ties(request.sources, self._compiler.uv.ties)
-        self._has_users_packages = bool(plan.requirements or survey.carried)
+        self._resolver = dataclasses.replace(usual, uv=usual.uv.with_sources(request.sources, plan))
+        _refuse_overridden_ties(request.sources, self._resolver.uv.ties)
+        self._has_users_packages = bool(plan.requirements or installed.re_resolve)
         self._only_wheels = bool(request.only_wheels) or not self._has_users_packages
-        kept = {name: pin for name, pin in survey.preferred.items() if name not in plan.build_names}
+        kept = {name: pin for name, pin in installed.preferred.items() if name not in plan.build_names}
         self._preferred = plan.packages | kept
         self._lines = conda_lines.fitted_to_index(plan.requirements, request.sources.from_conda, usual.uv.indexes)
-        certain = set(map(name_of, plan.requirements)) | survey.staying.keys()
+        certain = set(map(name_of, plan.requirements)) | installed.staying.keys()
         self._add_ons = {add_on for add_on in plan.add_ons if add_on.package in certain and not add_on.versions}
         self._as_wheels = set(SLOW_TO_BUILD)
         self._may_compile: set[str] = set()
-        self._waived: set[Bound] = set()
+        self._waived: set[Constraint] = set()
         self._foreign: list[str] = []  # versions of the recipe's packages that only the user's indexes have
         self._built: list[str] = []
 
@@ -89,20 +85,20 @@ class _Resolver:
             if not finished.ok:
                 self._learn_from_failure(finished)
                 continue
-            entries = _with_one_build(self._compiler.entries(), self._plan)
+            entries = _with_one_build(self._resolver.entries(), self._plan)
             is_sound = self._meets_add_ons(entries) and self._avoids_compiling(entries)
             if is_sound and (final := self._settle(entries)) is not None:
                 return Lock(metadata_of(self._plan, self._request), final, notes=self._notes())
 
     @property
-    def _needs(self) -> list[Bound]:
+    def _needs(self) -> list[Constraint]:
         add_ons = (each for each in self._plan.add_ons if each in self._add_ons)
         return [need for add_on in add_ons for need in add_on.needs if need not in self._waived]
 
     def _compile(self) -> Finished:
-        plan, survey, sources = self._plan, self._survey, self._request.sources
+        plan, installed, sources = self._plan, self._installed, self._request.sources
         limits = [*(limit for limit in plan.limits if limit not in self._waived), *self._needs]
-        bounds = [*(f"{limit.package}{limit.versions}" for limit in limits), *_bounds(plan, survey), *self._foreign]
+        bounds = [*(f"{limit.package}{limit.versions}" for limit in limits), *_bounds(plan, installed), *self._foreign]
         options = build_options(plan, sources, only_wheels=self._only_wheels, as_wheels=self._as_wheels)
         options += ["--prerelease=allow"] * sources.prereleases
         if sources.exclude_newer:  # it is for the user's packages, since a recipe's pins are qualified as a set
@@ -113,8 +109,8 @@ class _Resolver:
         for roots in self._roots_to_try():
             # uv looks for a preferred version on one index only, so what is required exactly is left out.
             others = sorted(preferred - set(roots))
-            excluded = _excluded(plan, survey)
-            finished = self._compiler.run(
+            excluded = _excluded(plan, installed)
+            finished = self._resolver.run(
                 roots, options, bounds=bounds, excluded=excluded, preferred=others, overrides=overrides
             )
             if finished.ok or cause_of(finished).code != "no-solution":
@@ -127,8 +123,12 @@ class _Resolver:
         """The exact pins where nothing is likely to move them, and then only their names."""
         plan = self._plan
         # The user's come first, so that they get their newest versions. Against fixed pins, uv would go back years.
-        users = [*self._lines, *self._survey.carried, *(need.package for need in self._needs if need.versions != "<0")]
-        if any(demand.requirement.name == "tensorflow" for demand in self._survey.demands):
+        users = [
+            *self._lines,
+            *self._installed.re_resolve,
+            *(need.package for need in self._needs if need.versions != "<0"),
+        ]
+        if any(demand.requirement.name == "tensorflow" for demand in self._installed.demands):
             users.append("tensorflow")
         exact = {name: f"{name}=={self._preferred[name]}" for name in plan.packages}
         loose = [exact[name] if name in plan.build_names else name for name in plan.packages]
@@ -142,10 +142,10 @@ class _Resolver:
         elif cause_of(finished).code != "no-solution":
             raise failure(finished)
         elif not self._drop_conda_names(re.findall(r"([a-z0-9-]+) was not found in the", proof_of(finished))):
-            may_yield = self._give_way(finished)
-            if self._strict or not may_yield:
+            can_relax = self._relax(finished)
+            if self._strict or not can_relax:
                 only_wheels = bool(self._request.only_wheels or self._request.sources.only_binary)
-                raise clash(finished, self._plan, self._survey.demands, may_yield=may_yield, only_wheels=only_wheels)
+                raise clash(finished, self._plan, self._installed.demands, can_relax=can_relax, only_wheels=only_wheels)
 
     def _avoid_build_of(self, package: str) -> bool:
         name, _, version = package.partition("==")
@@ -156,11 +156,11 @@ class _Resolver:
 
     def _needs_compiler(self, name: str, version: str) -> bool:
         is_decided = name in self._as_wheels | self._may_compile or name in self._request.sources.no_binary
-        if name in self._compiler.uv.ties:  # the usual index says nothing about it
+        if name in self._resolver.uv.ties:  # the usual index says nothing about it
             return False
         return not is_decided and has_compiled_wheels(name, version, self._plan.platform, self._usual.uv.indexes)
 
-    def _give_way(self, finished: Finished) -> bool:
+    def _relax(self, finished: Finished) -> bool:
         """Lifts the least important of the rules that the failure names."""
         mentioned = names_in(proof_of(finished))
         if self._free_conda_pins(mentioned):
@@ -200,7 +200,7 @@ class _Resolver:
             _refuse_sources([entry for entry in located if not entry.requirement.startswith("-e ")])
             return True
         open_ones = [entry for entry in entries if entry.name not in self._as_wheels]
-        published = look_up((e for e in open_ones if e.requirement not in self._plan.source_pins), self._compiler)
+        published = look_up((e for e in open_ones if e.requirement not in self._plan.source_pins), self._resolver)
         versions = {entry.name: entry.version or "" for entry in entries}
         self._built = [name for name, each in published.items() if not each.has_wheel]
         compiled = {name for name in self._built if self._needs_compiler(name, versions[name])}
@@ -210,16 +210,16 @@ class _Resolver:
     def _settle(self, entries: Sequence[LockEntry]) -> tuple[LockEntry, ...] | None:
         """With their hashes. None if one of the recipe's packages came in a version that the usual index lacks."""
         plan, sources = self._plan, self._request.sources
-        if self._compiler.uv != self._usual.uv:
+        if self._resolver.uv != self._usual.uv:
             ours = [entry for entry in entries if entry.version and entry.name in {*plan.packages, *plan.build_names}]
-            ours = [entry for entry in ours if entry.name not in self._compiler.uv.ties]
-            usual = on_usual_index(ours, self._usual)
+            ours = [entry for entry in ours if entry.name not in self._resolver.uv.ties]
+            usual = on_default_index(ours, self._usual)
             accepted = usual.keys() | set(map(name_of, plan.requirements))
             if foreign := [f"{entry.name}!={entry.version}" for entry in ours if entry.name not in accepted]:
                 self._foreign += foreign
                 return None
             entries = [usual.get(entry.name, entry) for entry in entries]
-        hashed = (with_hashes(entry, self._compiler.uv.indexes) for entry in entries)
+        hashed = (with_hashes(entry, self._resolver.uv.indexes) for entry in entries)
         return tuple(with_given_hashes(entry, plan, sources) for entry in hashed)
 
     def _notes(self) -> tuple[str, ...]:
@@ -228,7 +228,7 @@ class _Resolver:
             notes.append(f"Built from source, for lack of a wheel: {in_short(self._built)}.")
         if locations := self._request.sources.locations:
             where = in_short(map(redact, locations))
-            tied = sorted(self._compiler.uv.ties.keys() & self._plan.packages.keys())
+            tied = sorted(self._resolver.uv.ties.keys() & self._plan.packages.keys())
             but = f", but for {in_short(tied)}" if tied else ""
             notes.append(f"Your files add {where}. TensorFlow's own packages come from the usual index{but}.")
         return tuple(notes)
@@ -268,20 +268,20 @@ def _refuse_sources(entries: Sequence[LockEntry]) -> None:
         raise NothingFits("no-wheel", message, "To build it, use --no-only-wheels.")
 
 
-def _bounds(plan: Plan, survey: Survey) -> list[str]:
+def _bounds(plan: Plan, installed: InstalledConstraints) -> list[str]:
     return [
         *([f"tensorflow=={plan.tensorflow}"] if plan.packages else []),
         *(f"{name}<0" for name in (*rival_wheels(plan.packages), *rival_builds(plan.packages))),
-        *(f"{each.requirement.name}{each.requirement.specifier}" for each in survey.demands),
+        *(f"{each.requirement.name}{each.requirement.specifier}" for each in installed.demands),
         *plan.constraints,
     ]
 
 
-def _excluded(plan: Plan, survey: Survey) -> list[str]:
+def _excluded(plan: Plan, installed: InstalledConstraints) -> list[str]:
     other_builds = plan.build_names - plan.packages.keys()
     if "tensorflow-cpu" in plan.packages or not plan.packages:
         other_builds -= {"tensorflow"}  # the small build gives way where a package depends on the full one by name
-    return sorted(other_builds | survey.untouchable)
+    return sorted(other_builds | installed.direct_url)
 
 
 def _index_lacks_pin(finished: Finished, plan: Plan, preferred: dict[str, str]) -> bool:

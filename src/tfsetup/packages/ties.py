@@ -10,7 +10,7 @@ from tfsetup.model.request import Tie
 from tfsetup.model.requirement import parse_named
 
 
-def tie_table(ties: Iterable[Tie], usual_index: str) -> dict[str, Any]:
+def tie_table(ties: Iterable[Tie], default_index: str) -> dict[str, Any]:
     """As [tool.uv] has them."""
     sources: dict[str, list[dict[str, str]]] = {}
     indexes: dict[str, dict[str, object]] = {}
@@ -19,14 +19,14 @@ def tie_table(ties: Iterable[Tie], usual_index: str) -> dict[str, Any]:
         if tie.kind == "url":
             source["url"] = tie.location
         else:
-            url, kind = tie.location or usual_index, "simple" if tie.kind == "index" else "flat"
+            url, kind = tie.location or default_index, "simple" if tie.kind == "index" else "flat"
             index = {"name": f"tied-{len(indexes)}", "url": url, "format": kind, "explicit": True}
             source["index"] = str(indexes.setdefault(url, index)["name"])
         sources.setdefault(tie.package, []).append(source)
     return {"sources": sources, "index": list(indexes.values())}
 
 
-def tie_files(lines: Iterable[str], ties: Mapping[str, Tie], usual_index: str, folder: Path) -> list[Path]:
+def tie_files(lines: Iterable[str], ties: Mapping[str, Tie], default_index: str, folder: Path) -> list[Path]:
     """The files that uv must read beside `lines`, so that each tied package among them comes from its place."""
     located, named, used = [], [], {}
     for requirement in filter(None, map(parse_named, lines if ties else ())):
@@ -42,7 +42,7 @@ def tie_files(lines: Iterable[str], ties: Mapping[str, Tie], usual_index: str, f
             used[tie.package] = Tie(tie.package, with_escaped_login(expanded(tie.location)), tie.kind)
     files = []
     if named:
-        files.append(write_project(folder, "your-project", named, tie_table(used.values(), usual_index)))
+        files.append(write_project(folder, "your-project", named, tie_table(used.values(), default_index)))
     if located:
         folder.mkdir(exist_ok=True)
         files.append(folder / "located.txt")

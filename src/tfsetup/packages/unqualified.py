@@ -8,13 +8,13 @@ from tfsetup.model.errors import NothingFits
 from tfsetup.model.plan import Plan
 from tfsetup.model.request import NIGHTLY, Request
 from tfsetup.model.requirement import parse_named
-from tfsetup.packages.clash import proof_of
-from tfsetup.packages.compiler import Compiler
+from tfsetup.packages.conflict import proof_of
 from tfsetup.packages.lock import pinned_versions
 from tfsetup.packages.uv_failures import cause_of, failure
+from tfsetup.packages.uv_resolver import UvResolver
 
 
-def with_release_pinned(plan: Plan, request: Request, compiler: Compiler, *, stays: bool) -> Plan:
+def with_release_pinned(plan: Plan, request: Request, resolver: UvResolver, *, stays: bool) -> Plan:
     """`plan` has a guess at the version, and the nearest recipe's stack. Its limits for this GPU go on binding.
 
     Where the venv `stays` on its release, the plan has what is installed.
@@ -26,13 +26,13 @@ def with_release_pinned(plan: Plan, request: Request, compiler: Compiler, *, sta
     others = [name for name in plan.packages if name != distribution and name not in old_stack]
     bounds = [f"{limit.package}{limit.versions}" for limit in plan.limits]
     preferred = [f"{name}=={version}" for name, version in plan.packages.items() if stays]
-    finished = compiler.run([wanted, *others], ["--only-binary=:all:"], bounds=bounds, preferred=preferred)
+    finished = resolver.run([wanted, *others], ["--only-binary=:all:"], bounds=bounds, preferred=preferred)
     if not finished.ok and cause_of(finished).code != "no-solution":
         raise failure(finished)
     if not finished.ok:
         message = f"{wanted} cannot be installed here on Python {plan.python}\n{proof_of(finished)[:800]}"
         raise NothingFits("no-wheel", message, "Check the release's number, or choose another --tf or --python.")
-    packages = pinned_versions(compiler.entries())
+    packages = pinned_versions(resolver.entries())
     stack = tuple(name for name in packages if name.startswith("nvidia-"))
     if plan.cuda and not stack:
         message = f"{distribution} {packages[distribution]} names no CUDA wheels in an `and-cuda` extra"

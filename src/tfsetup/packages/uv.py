@@ -96,7 +96,7 @@ class Uv:
     def index_options(self) -> list[str]:
         return ["--no-index"] if self.indexes.no_index else []
 
-    def command(self, *arguments: str | Path) -> process.Command:
+    def command(self, *arguments: str | Path) -> process.Arguments:
         return [find_uv_bin(), "--color", "never", *arguments]
 
     def attempt(self, *arguments: str | Path, on_line: Callable[[str], None] | None = None) -> process.Finished:

@@ -4,7 +4,7 @@ from packaging.version import Version
 
 from tfsetup.accelerators.base import Accelerator
 from tfsetup.model.base import numbers
-from tfsetup.model.plan import Bound, Plan, PlannedAddOn, PlannedBuild, Rejected
+from tfsetup.model.plan import Constraint, Plan, PlannedAddOn, PlannedBuild, Rejected
 from tfsetup.model.requirement import OFFICIAL_BUILDS, other_requirements
 from tfsetup.model.variables import settings_environment
 from tfsetup.plan.candidates import Candidate, features_of
@@ -51,7 +51,7 @@ def assemble(chosen: Candidate, candidates: list[Candidate], scope: Scope, accel
 
 
 def _planned_add_on(add_on: AddOn) -> PlannedAddOn:
-    needs = tuple(Bound(name, versions, add_on.reason) for name, versions in add_on.needs.items())
+    needs = tuple(Constraint(name, versions, add_on.reason) for name, versions in add_on.needs.items())
     return PlannedAddOn(add_on.package, needs, add_on.reason if add_on.legacy_keras else "", add_on.versions)
 
 

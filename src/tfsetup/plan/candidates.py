@@ -9,7 +9,7 @@ from tfsetup.accelerators.cuda.fit import binds
 from tfsetup.accelerators.known import CPU, CUDA
 from tfsetup.model.base import numbers
 from tfsetup.model.machine import Gpu, Machine
-from tfsetup.model.plan import Bound, Obstacle
+from tfsetup.model.plan import Constraint, Obstacle
 from tfsetup.model.request import Request
 from tfsetup.model.requirement import name_of
 from tfsetup.plan.pythons import choose_python
@@ -26,7 +26,7 @@ class Candidate:
     obstacles: tuple[Obstacle, ...]
     build: Build | None = None  # None where the release has none for this platform and accelerator
     fit: Fit = field(default_factory=Fit)
-    limits: tuple[Bound, ...] = ()
+    limits: tuple[Constraint, ...] = ()
 
     @property
     def excluded(self) -> bool:
@@ -99,7 +99,7 @@ def _assess_build(recipe: Recipe, build: Build, scope: Scope, accelerator: Accel
     assert platform is not None
     fit = accelerator.fit(build, patch, hosts, scope)
     limits = [*(limit for limit in recipe.limits if binds(limit, fit.gpus)), *fit.limits]
-    bounds = tuple(Bound(limit.package, limit.versions, limit.reason) for limit in limits)
+    bounds = tuple(Constraint(limit.package, limit.versions, limit.reason) for limit in limits)
     pinned = {*recipe.packages(build, scope.platform, python, features_of(recipe, scope, python)), *fit.packages}
     obstacles = [
         *(obstacle for machine in scope.machines for obstacle in _platform_obstacles(platform, machine)),

@@ -8,7 +8,7 @@ from tfsetup.accelerators.cuda.windows import WSL2_STEPS
 from tfsetup.accelerators.known import CPU, CUDA, gpu_accelerator
 from tfsetup.model.base import minor_of
 from tfsetup.model.errors import NothingFits
-from tfsetup.model.fixes import Again, Run, Step, fix_text
+from tfsetup.model.fixes import Command, RetryWith, Step, fix_text
 from tfsetup.model.machine import Machine
 from tfsetup.model.plan import Attempt, Plan, Unresolved
 from tfsetup.model.request import Request
@@ -21,7 +21,7 @@ from tfsetup.plan.scope import ExistingVenv, MissingPython, Scope
 from tfsetup.plan.unqualified import with_unmet_release
 from tfsetup.recipes.schema import Recipes
 
-USE_THE_CPU = Again("Or use the CPU", ("--cpu",), without=("--gpu", "--assume-gpu", "--assume-driver", "--devices"))
+USE_THE_CPU = RetryWith("Or use the CPU", ("--cpu",), without=("--gpu", "--assume-gpu", "--assume-driver", "--devices"))
 _NONE_FOR_WINDOWS = "TensorFlow has had no GPU build for native Windows since 2.10"
 _CURABLE_ON_WINDOWS = ("driver-too-old", "no-python", "no-wheel", "requirements-clash")
 _USE_WSL2 = f"For the GPU with the newest release, use WSL2:\n{WSL2_STEPS}"
@@ -101,11 +101,11 @@ def _plan_for_windows(scope: Scope, gpu: Accelerator) -> Plan:
     return _plan_for(scope, CPU, (), fix_text([*steps, _USE_WSL2]))
 
 
-def _with_gpu(plan: Plan) -> Run:
+def _with_gpu(plan: Plan) -> Command:
     """It names the release and the Python, since the venv would otherwise keep those that it is about to get."""
     release = minor_of(plan.tensorflow)
     options = ("--gpu", "--tf", release, "--python", plan.python)
-    return Run(f"For the GPU with TensorFlow {release}", ("install", *options))
+    return Command(f"For the GPU with TensorFlow {release}", ("install", *options))
 
 
 def _plan_for(scope: Scope, accelerator: Accelerator, hosts: Hosts, why: str) -> Plan:

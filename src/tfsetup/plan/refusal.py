@@ -14,7 +14,7 @@ from tfsetup.accelerators.cuda.hosts import driver_fix
 from tfsetup.model.base import minor_of, span
 from tfsetup.model.codes import Code
 from tfsetup.model.errors import NothingFits
-from tfsetup.model.fixes import Again, Fix, Run, Step
+from tfsetup.model.fixes import Command, Fix, RetryWith, Step
 from tfsetup.model.machine import gpu_name
 from tfsetup.model.requirement import other_requirements, parse_named
 from tfsetup.plan.candidates import Candidate, assess_all, best
@@ -101,7 +101,7 @@ def _other_requests(scope: Scope, accelerator: Accelerator, hosts: Hosts) -> lis
     any_release = replace(scope, request=request, venv=replace(scope.venv, release=None))
     hints: list[Step] = []
     if found := works(any_python(scope)):
-        hints.append(Again("Use another Python", ("--python", found.python)))
+        hints.append(RetryWith("Use another Python", ("--python", found.python)))
     if found := works(any_release):
         hints.append(_with_release("Use another release", found.recipe.minor, scope))
     if accelerator.is_gpu and (nearest := _nearest_newer(scope, any_python(any_release), accelerator, hosts)):
@@ -113,7 +113,7 @@ def _other_requests(scope: Scope, accelerator: Accelerator, hosts: Hosts) -> lis
     if len(hosts) == 1 and len(hosts[0].gpus) > 1 and not scope.request.assume_gpus:
         alone = (i for i in range(len(hosts[0].gpus)) if works(scope, (replace(hosts[0], required=(i,), optional=()),)))
         if (index := next(alone, None)) is not None:
-            hints.append(Again(f"Use only the {gpu_name(hosts[0].gpus[index])}", ("--devices", str(index))))
+            hints.append(RetryWith(f"Use only the {gpu_name(hosts[0].gpus[index])}", ("--devices", str(index))))
     return hints
 
 
@@ -125,7 +125,7 @@ def _with_release(purpose: str, release: str, scope: Scope, python: str | None =
     if line := next(named, None):
         also = f", and add {' '.join(options)}" if options else ""
         return f"{purpose}: change your requirement {line} to tensorflow=={release}.*{also}"
-    return Again(purpose, ("--tf", release, *options))
+    return RetryWith(purpose, ("--tf", release, *options))
 
 
 def _nearest_newer(scope: Scope, widened: Scope, accelerator: Accelerator, hosts: Hosts) -> Candidate | None:
@@ -147,7 +147,7 @@ def _no_recipe(scope: Scope, python: str) -> NothingFits:
         return NothingFits("requirements-clash", f"no release satisfies {asked}", "Change one of them.")
     nearest, notes = _nearest_recipe(_lowest_version(specifiers), scope.recipes.releases)
     lines = [f"there is no recipe for {asked}", *notes]
-    fix = [_with_release("Use the nearest release", nearest.minor, scope), Run("Or see them all", ("recipes",))]
+    fix = [_with_release("Use the nearest release", nearest.minor, scope), Command("Or see them all", ("recipes",))]
     return NothingFits("no-recipe", "\n".join(lines), fix)
 
 

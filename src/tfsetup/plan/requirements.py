@@ -9,7 +9,7 @@ from packaging.version import Version
 
 from tfsetup.model.base import minor_of, numbers
 from tfsetup.model.errors import BadInput
-from tfsetup.model.plan import Bound, Obstacle, is_waivable
+from tfsetup.model.plan import Constraint, Obstacle, is_waivable
 from tfsetup.model.requirement import OFFICIAL_BUILDS, applies, other_requirements, parse_named
 from tfsetup.plan.scope import Scope
 from tfsetup.recipes.schema import Build, Recipe
@@ -118,7 +118,7 @@ def _newer_patches(recipe: Recipe, specifiers: Iterable[SpecifierSet], scope: Sc
     return [version for version in named if patch.fullmatch(version) and Version(version) > newest]
 
 
-def clashes(limits: tuple[Bound, ...], pinned: Collection[str], scope: Scope, python: str) -> list[Obstacle]:
+def clashes(limits: tuple[Constraint, ...], pinned: Collection[str], scope: Scope, python: str) -> list[Obstacle]:
     """A constraint counts only for a package that will be installed: one that is `pinned`, or required."""
     wanted = named_requirements(scope, python, other_requirements(scope.request.requirements))
     installed = {*pinned, *(requirement.name for requirement in wanted)}
@@ -152,5 +152,5 @@ def _never(versions: str, specifier: SpecifierSet) -> bool:
     return versions == "<0" or (SpecifierSet(versions) & specifier).is_unsatisfiable()
 
 
-def _demand(limit: Bound) -> str:
+def _demand(limit: Constraint) -> str:
     return f"cannot have {limit.package}" if limit.versions == "<0" else f"needs {limit.package}{limit.versions}"

@@ -9,7 +9,7 @@ from packaging.version import InvalidVersion, Version
 
 from tfsetup.model.base import minor_of, numbers
 from tfsetup.model.errors import NothingFits
-from tfsetup.model.fixes import Again
+from tfsetup.model.fixes import RetryWith
 from tfsetup.model.request import NIGHTLY
 from tfsetup.model.requirement import OFFICIAL_BUILDS, name_of, other_requirements, parse_named
 from tfsetup.plan.scope import Scope
@@ -32,8 +32,8 @@ def with_unmet_release(scope: Scope) -> Scope:
             "no-recipe",
             f"there is no recipe for {subject.replace('The ', 'the ')}\nThe newest known release is {nearest.version}.",
             [
-                Again("Install it unqualified, and let the verification decide", ("--allow-unsupported",)),
-                *([Again("Or go back", ("--tf", nearest.minor))] if _is_only_the_venvs(version, scope) else []),
+                RetryWith("Install it unqualified, and let the verification decide", ("--allow-unsupported",)),
+                *([RetryWith("Or go back", ("--tf", nearest.minor))] if _is_only_the_venvs(version, scope) else []),
                 *([] if is_nightly else [_HOW_TO_UPDATE]),
             ],
         )

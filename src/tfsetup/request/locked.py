@@ -20,7 +20,7 @@ from tfsetup.packages.project_lock import (
     with_absolute_paths,
     with_relative_paths,
 )
-from tfsetup.request.job import Project
+from tfsetup.request.options import Project
 from tfsetup.system.data_files import parse_toml
 
 _KEYS = {"python_range": "requires-python", "cpu_only": "target"}

@@ -14,7 +14,7 @@ from tfsetup.model.manifest import Manifest
 from tfsetup.model.redact import without_credentials, without_login
 from tfsetup.model.request import Request, Settings, Sources, joined_order
 from tfsetup.model.requirement import TENSORFLOW_BUILDS, name_of, other_requirements
-from tfsetup.request.job import Job, Project
+from tfsetup.request.options import InstallOptions, Project
 
 _Options = TypeVar("_Options", Request, Settings)
 _FIELD_OF_KEY = {"tf": "tensorflow", "assume-gpu": "assume_gpus"}
@@ -36,7 +36,7 @@ class MergedRequest:
     hooks_only: bool
 
 
-def merge_request(job: Job, manifest: Manifest | None) -> MergedRequest:
+def merge_request(job: InstallOptions, manifest: Manifest | None) -> MergedRequest:
     """Pure. Options win over the project, and that wins over the manifest."""
     if job.reset_options:
         manifest = None
@@ -65,11 +65,11 @@ def merge_request(job: Job, manifest: Manifest | None) -> MergedRequest:
     )
 
 
-def _with_project(stored: Request, project: Project, job: Job) -> Request:
+def _with_project(stored: Request, project: Project, job: InstallOptions) -> Request:
     """What the project gave last time is forgotten first, so that a line that has left it leaves the venv."""
     # --upgrade stays within the project's bounds.
     wanted = _still_wanted(project.request, dataclasses.replace(job, upgrade=False))
-    as_job = Job(job.venv, replace(wanted, python=project.request.python))
+    as_job = InstallOptions(job.venv, replace(wanted, python=project.request.python))
     keys = {*stored.project_keys, *project.request.project_keys}
     if any(line not in stored.project_lines for line in stored.requirements):
         keys.discard("sources")  # the venv's own requirements may come from those indexes too
@@ -93,7 +93,7 @@ def _without_keys(options: _Options, keys: set[str]) -> _Options:
     return replace(options, **{name: value for name, value in asdict(type(options)()).items() if name in names})
 
 
-def _merge(job: Job, stored: Request) -> Request:
+def _merge(job: InstallOptions, stored: Request) -> Request:
     settings = overlay(stored.settings, job.request.settings)
     request = replace(overlay(stored, job.request), requirements=_requirements(job, stored), settings=settings)
     return replace(request, sources=_sources(stored.sources, job.request, request))
@@ -132,7 +132,7 @@ def _with_indexes_of(stored: Sources, new: Sources) -> Sources:
     return replace(
         stored,
         index_url=new.index_url or stored.index_url,
-        with_usual_index=(new if new.index_url else stored).with_usual_index,
+        with_default_index=(new if new.index_url else stored).with_default_index,
         extra_index_urls=joined(stored.extra_index_urls, new.extra_index_urls),
         find_links=joined(stored.find_links, new.find_links),
         trusted_hosts=joined(stored.trusted_hosts, new.trusted_hosts),
@@ -140,7 +140,7 @@ def _with_indexes_of(stored: Sources, new: Sources) -> Sources:
     )
 
 
-def _still_wanted(stored: Request, job: Job) -> Request:
+def _still_wanted(stored: Request, job: InstallOptions) -> Request:
     """The stored options without those that the new ones contradict."""
     given = job.request
     stored = replace(stored, python=None)  # the venv itself says which Python it has
@@ -172,7 +172,7 @@ def without_gpu_options(request: Request) -> Request:
     return replace(request, assume_gpus=(), assume_driver=None, settings=replace(request.settings, devices=None))
 
 
-def _requirements(job: Job, stored: Request) -> tuple[str, ...]:
+def _requirements(job: InstallOptions, stored: Request) -> tuple[str, ...]:
     """New requirements add to the stored ones, and replace those for the same package."""
 
     def identity(line: str) -> str:

@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 
 from tfsetup.model.errors import BadInput
 from tfsetup.model.redact import with_escaped_login
-from tfsetup.model.request import USUAL_INDEX, Request, Sources
+from tfsetup.model.request import DEFAULT_INDEX, Request, Sources
 from tfsetup.model.requirement import name_of
 from tfsetup.packages.indexes import PUBLIC_INDEX
 from tfsetup.packages.ties import tie_table
@@ -64,7 +64,7 @@ def with_options(sources: Sources, text: str, place: str, folders: Sequence[Path
     except ValueError as error:
         raise BadInput("bad-requirement", f"{place}: {str(error)[:300]}", "Correct or remove that line.") from None
     if any(map(_PUBLIC_INDEX.fullmatch, given.extra_index_url)):
-        sources = replace(sources, with_usual_index=True)
+        sources = replace(sources, with_default_index=True)
     settings = (f"{name_of(requirement)}:{each}" for each in given.config_settings)
     return replace(
         sources,
@@ -113,7 +113,7 @@ def as_project_file(request: Request) -> str:
 def _file_options(sources: Sources) -> list[str]:
     values = {
         "--index-url": [sources.index_url] if sources.index_url else [],
-        "--extra-index-url": [*sources.extra_index_urls, *[PUBLIC_INDEX] * sources.with_usual_index],
+        "--extra-index-url": [*sources.extra_index_urls, *[PUBLIC_INDEX] * sources.with_default_index],
         "--find-links": sources.find_links,
         "--trusted-host": sources.trusted_hosts,
         "--no-binary": sources.no_binary,
@@ -140,8 +140,8 @@ def _checked_hash(text: str) -> str:
 
 def index_location(text: str, place: str, folders: Sequence[Path]) -> str:
     """An index that a table names, in normal form."""
-    if text == USUAL_INDEX or _PUBLIC_INDEX.fullmatch(text):
-        return USUAL_INDEX
+    if text == DEFAULT_INDEX or _PUBLIC_INDEX.fullmatch(text):
+        return DEFAULT_INDEX
     try:
         return _location(text, folders)
     except ValueError as error:

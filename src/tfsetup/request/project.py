@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from tfsetup.environment.project_venvs import find_project_file
 from tfsetup.environment.venv import Venv, choose_venv
 from tfsetup.model.errors import BadInput
-from tfsetup.model.fixes import Run
+from tfsetup.model.fixes import Command
 from tfsetup.model.requirement import TENSORFLOW_BUILDS, name_of
 from tfsetup.packages.lock import read_lock
-from tfsetup.request.job import Job, Project
+from tfsetup.request.options import InstallOptions, Project
 from tfsetup.system.files import read_user_text
 
 
@@ -52,7 +52,7 @@ def venv_of(project: Project | None, named: Path | None) -> Venv:
     return venv
 
 
-def with_project(job: Job, *, is_named: bool) -> Job:
+def with_project(job: InstallOptions, *, is_named: bool) -> InstallOptions:
     """`is_named` says whether the user named the venv."""
     project = find_project(hooks_only=job.hooks_only)
     if project is None:
@@ -63,7 +63,7 @@ def with_project(job: Job, *, is_named: bool) -> Job:
     return dataclasses.replace(job, venv=venv, project=project, hooks_only=project.hooks_only)
 
 
-def _following_lock(project: Project, job: Job) -> Project:
+def _following_lock(project: Project, job: InstallOptions) -> Project:
     from tfsetup.request.locked import refuse_stale_lock, under_lock
 
     if option := _option_against_lock(job, project):
@@ -71,12 +71,12 @@ def _following_lock(project: Project, job: Job) -> Project:
         return dataclasses.replace(project, lock=None, request=replace(project.request, notes=(note,)))
     if job.upgrade:
         message = f"--upgrade would leave {project.lock_file.name}, which sets this project's versions"
-        raise BadInput("usage", message, Run("Move the lock first", ("lock", "--upgrade")))
+        raise BadInput("usage", message, Command("Move the lock first", ("lock", "--upgrade")))
     refuse_stale_lock(project)
     return under_lock(project)
 
 
-def _option_against_lock(job: Job, project: Project) -> str | None:
+def _option_against_lock(job: InstallOptions, project: Project) -> str | None:
     """Options win over the project."""
     assert project.lock
     given, locked = job.request, project.lock.header.request
@@ -94,7 +94,7 @@ def _option_against_lock(job: Job, project: Project) -> str | None:
     return next((option for option, is_against in against.items() if is_against), None)
 
 
-def with_lock_file(job: Job, path: Path) -> Job:
+def with_lock_file(job: InstallOptions, path: Path) -> InstallOptions:
     """For --lock, which takes a venv's lock or a project's. The latter needs no project beside it."""
     from tfsetup.packages.project_lock import HEADER, read_project_lock
     from tfsetup.request.locked import project_of

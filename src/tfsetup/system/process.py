@@ -15,7 +15,7 @@ from typing import IO
 
 from tfsetup.system.terminal import ScreenReader, Terminal, open_terminal
 
-Command = Sequence[str | Path]
+Arguments = Sequence[str | Path]
 _SECONDS_TO_REAP = 3
 # Its input is a pipe that only tfsetup holds open. If that closes without a line, tfsetup was killed.
 _WATCHDOG = 'exec 3<&0 </dev/null; (read -r _ <&3 || kill -s KILL 0) >/dev/null 2>&1 & exec "$@" 3<&-'
@@ -69,7 +69,7 @@ class Child:
 
     def __init__(
         self,
-        command: Command,
+        command: Arguments,
         *,
         env: Mapping[str, str] | None = None,
         cwd: Path | None = None,
@@ -151,7 +151,7 @@ def _collect(stream: IO[str] | Terminal, lines: list[str], on_line: Callable[[st
 
 
 def run(
-    command: Command,
+    command: Arguments,
     *,
     timeout: float,
     env: Mapping[str, str] | None = None,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from packaging.version import Version
 
 from tfsetup.accelerators.cuda.wheels import stack_of, twins_of
-from tfsetup.model.plan import Bound, Plan, outside_limits
+from tfsetup.model.plan import Constraint, Plan, outside_limits
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def sharing_problems(plan: Plan, stack: Mapping[str, str], site: Mapping[str, st
     return problems
 
 
-def _broken_limit(twin: Twin, plan: Plan) -> Bound | None:
+def _broken_limit(twin: Twin, plan: Plan) -> Constraint | None:
     return outside_limits({twin.name: twin.version}, plan.limits).get(twin.name)
 
 

@@ -11,7 +11,7 @@ from tfsetup.cli.progress import showing_progress
 from tfsetup.cli.verification import next_steps
 from tfsetup.environment.venv import Venv, choose_venv, require_venv
 from tfsetup.model.errors import CheckFailed
-from tfsetup.request.devices import parse_devices
+from tfsetup.request.values import parse_devices
 from tfsetup.tools.bench.plot import check_plot_possible, write_plot
 from tfsetup.tools.bench.results import Benchmark
 from tfsetup.tools.bench.runner import DEFAULT_SECONDS, bench_venv

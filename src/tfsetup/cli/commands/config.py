@@ -9,7 +9,7 @@ from tfsetup.cli.output import finish, say, say_table
 from tfsetup.cli.progress import showing_progress
 from tfsetup.cli.request import parse_settings
 from tfsetup.environment.venv import choose_venv
-from tfsetup.install.settings import EffectiveSetting, change_settings, effective_settings
+from tfsetup.install.manage.settings import EffectiveSetting, change_settings, effective_settings
 from tfsetup.model.base import Value
 from tfsetup.model.errors import BadInput
 from tfsetup.model.request import Settings

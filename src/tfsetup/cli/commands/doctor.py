@@ -18,8 +18,8 @@ from tfsetup.model.base import Value
 from tfsetup.model.errors import TfsetupError
 from tfsetup.model.plan import Plan
 from tfsetup.model.report import Finding, Report
-from tfsetup.request.exclusive import refuse_together
-from tfsetup.request.job import Job
+from tfsetup.request.options import InstallOptions
+from tfsetup.request.values import refuse_together
 
 if TYPE_CHECKING:
     from tfsetup.tools.doctor.examine import Examination
@@ -92,7 +92,7 @@ def command(
         return
 
     assert isinstance(target, Venv)
-    options = sources.applied_to(Job(target, verify=not no_verify))
+    options = sources.applied_to(InstallOptions(target, verify=not no_verify))
     exam, repair = _repair(exam, options, yes=yes, seconds=timeout, as_json=as_json)
     exam.repair_was_tried = True
     _conclude(exam, report=False, as_json=as_json, repair=repair)
@@ -112,7 +112,7 @@ def _explain_log(name: str, *, report: bool, as_json: bool) -> None:
 
 
 def _repair(
-    exam: "Examination", options: Job, *, yes: bool, seconds: float, as_json: bool
+    exam: "Examination", options: InstallOptions, *, yes: bool, seconds: float, as_json: bool
 ) -> tuple["Examination", Result]:
     """Show the change, ask, and have it made."""
     from tfsetup.tools.doctor.repair import apply_repair, propose_repair
@@ -151,7 +151,7 @@ def _conclude(exam: "Examination", *, report: bool, as_json: bool, repair: Resul
         repair or Result(()),
         findings=findings,
         python=exam.target.python,
-        libraries=exam.trial.libraries if exam.trial else (),
+        libraries=exam.probe.libraries if exam.probe else (),
         verify=exam.verification,
     )
     finish(

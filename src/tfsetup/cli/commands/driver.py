@@ -11,8 +11,8 @@ from tfsetup.cli.options import Json, Yes
 from tfsetup.cli.output import finish, say
 from tfsetup.detect.machine import detect_machine
 from tfsetup.model.errors import RebootNeeded
-from tfsetup.request.exclusive import refuse_together
 from tfsetup.request.machines import read_machine
+from tfsetup.request.values import refuse_together
 from tfsetup.tools.driver.choose import DriverPlan
 from tfsetup.tools.driver.workflow import plan_for_machine
 

@@ -21,8 +21,8 @@ from tfsetup.install.outcome import Outcome
 from tfsetup.install.workflow import install, preview
 from tfsetup.model.errors import CheckFailed
 from tfsetup.model.plan import Attempt
-from tfsetup.request.exclusive import refuse_together
 from tfsetup.request.project import with_lock_file
+from tfsetup.request.values import refuse_together
 from tfsetup.tools.doctor.explain import explain_failure
 
 _MOST_CHANGES_SHOWN = 12

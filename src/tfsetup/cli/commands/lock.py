@@ -9,7 +9,7 @@ from tfsetup.cli.progress import showing_progress
 from tfsetup.model.base import numbers, span
 from tfsetup.model.requirement import in_short
 from tfsetup.recipes.gpus import generation_of
-from tfsetup.request.exclusive import refuse_together
+from tfsetup.request.values import refuse_together
 from tfsetup.tools.project.relock import LockSummary, check_lock, default_job, relock, require_project
 
 Result = LockSummary

@@ -17,10 +17,10 @@ from tfsetup.model.base import Value
 from tfsetup.model.errors import BadInput
 from tfsetup.model.redact import redact
 from tfsetup.model.request import Request
-from tfsetup.request.exclusive import refuse_together
-from tfsetup.request.job import Job, Project
 from tfsetup.request.merge import merge_request
+from tfsetup.request.options import InstallOptions, Project
 from tfsetup.request.project import with_lock_file, with_project
+from tfsetup.request.values import refuse_together
 from tfsetup.tools.provision.request import refuse_packages_beside
 from tfsetup.tools.provision.workflow import Format, ProvisionFile, ProvisionJob, make_file, write_file
 
@@ -70,7 +70,9 @@ def command(
     if kind is Format.DOCKERFILE:
         sources = dataclasses.replace(sources, no_cache=True, cache_dir=None)
     given = parse_request(dataclasses.replace(wanted, python=None) if is_targets_python else wanted, settings)
-    here = Job(Venv(Path(target.venv)), given, recipe_folders=tuple(wanted.recipes or ()), index_url=sources.index_url)
+    here = InstallOptions(
+        Venv(Path(target.venv)), given, recipe_folders=tuple(wanted.recipes or ()), index_url=sources.index_url
+    )
     if lock_file:
         here = with_lock_file(here, lock_file)
     elif not no_project:

@@ -10,14 +10,14 @@ from tfsetup.cli.planning import headline, placed_in
 from tfsetup.cli.progress import showing_progress
 from tfsetup.environment.previous import Previous
 from tfsetup.environment.venv import Venv, choose_venv
+from tfsetup.install.manage.rollback import find_previous, give_back, rollback_job
 from tfsetup.install.outcome import Outcome
-from tfsetup.install.rollback import find_previous, give_back, rollback_job
 from tfsetup.install.workflow import install, preview
 from tfsetup.model.errors import CheckFailed
-from tfsetup.model.fixes import Again
+from tfsetup.model.fixes import RetryWith
 from tfsetup.model.manifest import State
 from tfsetup.model.plan import Plan
-from tfsetup.request.job import Job
+from tfsetup.request.options import InstallOptions
 from tfsetup.tools.doctor.explain import explain_failure
 
 _VERDICTS = {
@@ -39,7 +39,7 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Go back to the packages from before the last change."""
-    job = sources.applied_to(Job(choose_venv(venv), verify=not no_verify))
+    job = sources.applied_to(InstallOptions(choose_venv(venv), verify=not no_verify))
     with showing_progress() as progress:
         previous = find_previous(job.venv, progress)
     if previous and previous.manifest is None:
@@ -73,7 +73,7 @@ def _error(outcome: Outcome) -> CheckFailed | None:
 
     error = verification_error(outcome.verify, outcome.venv)
     error.message += f"\n{outcome.venv.root} was left as it was."
-    error.steps.append(Again("To go back all the same", ("--no-verify",)))
+    error.steps.append(RetryWith("To go back all the same", ("--no-verify",)))
     return error
 
 

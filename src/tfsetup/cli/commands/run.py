@@ -8,7 +8,7 @@ from tfsetup.cli.options import Devices, VenvFolder
 from tfsetup.cli.output import print_json, say, say_prose, say_table
 from tfsetup.environment.venv import choose_venv, require_venv
 from tfsetup.model.base import Value
-from tfsetup.request.devices import parse_devices
+from tfsetup.request.values import parse_devices
 from tfsetup.tools.run.environment import (
     activated_environment,
     device_overrides,

@@ -1,7 +1,7 @@
 from tfsetup.accelerators.known import ACCELERATORS
 from tfsetup.cli.options import Json, VenvFolder
 from tfsetup.cli.output import finish, say, say_prose
-from tfsetup.install.status import Status, read_status
+from tfsetup.install.manage.status import Status, read_status
 from tfsetup.model.requirement import in_short
 
 Result = Status

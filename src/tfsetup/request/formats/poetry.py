@@ -8,7 +8,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from tfsetup.model.request import USUAL_INDEX, Tie
+from tfsetup.model.request import DEFAULT_INDEX, Tie
 from tfsetup.request.formats.declared import all_of, git_url, located_line, requirement_line, with_login_from
 
 _CLAUSE = re.compile(r"(\^|~=|~|===|==|!=|<=|>=|<|>|=)?\s*v?([0-9*][\w.*+!-]*)")
@@ -63,7 +63,7 @@ class Source(msgspec.Struct):
 
     @property
     def location(self) -> str:
-        return with_login_from(self.url, f"POETRY_HTTP_BASIC_{self.name}") if self.url else USUAL_INDEX
+        return with_login_from(self.url, f"POETRY_HTTP_BASIC_{self.name}") if self.url else DEFAULT_INDEX
 
 
 class Poetry(msgspec.Struct, rename="kebab"):
@@ -87,14 +87,14 @@ class Poetry(msgspec.Struct, rename="kebab"):
         )
         later = [source for source in general if source.secondary or source.priority in ("secondary", "supplemental")]
         first = [source.location for source in general if source not in later]
-        return [*(first or [USUAL_INDEX]), *(source.location for source in later)] if general else []
+        return [*(first or [DEFAULT_INDEX]), *(source.location for source in later)] if general else []
 
     @property
     def editable(self) -> set[str]:
         return {name for name, dependency in self._in_any_group() if dependency.develop}
 
     def ties(self) -> Iterator[Tie]:
-        indexes = {"pypi": USUAL_INDEX} | {source.name.lower(): source.location for source in self.source}
+        indexes = {"pypi": DEFAULT_INDEX} | {source.name.lower(): source.location for source in self.source}
         for name, dependency in self._in_any_group():
             if dependency.location:
                 yield Tie(name, dependency.location, "url", dependency.marker)

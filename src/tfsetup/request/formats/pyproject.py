@@ -8,7 +8,7 @@ import msgspec
 from packaging.utils import canonicalize_name
 
 from tfsetup.model.errors import BadInput
-from tfsetup.model.request import USUAL_INDEX, Tie
+from tfsetup.model.request import DEFAULT_INDEX, Tie
 from tfsetup.model.requirement import OFFICIAL_BUILDS, name_of, parse_named
 from tfsetup.request.formats.declared import (
     FIX,
@@ -100,7 +100,7 @@ def read_own_sources(path: Path) -> Declared:
     ties = _ties(document, uv, (), path)
     # uv follows its own sources to a URL or a path by itself.
     ties = [tie for tie in ties if tie.kind != "url" or tie.package not in dict(uv.sources_for(()))]
-    return Declared(ties=ties, index_order=[*(poetry.index_order or uv.index_order), USUAL_INDEX])
+    return Declared(ties=ties, index_order=[*(poetry.index_order or uv.index_order), DEFAULT_INDEX])
 
 
 def _read_document(path: Path) -> _Pyproject:

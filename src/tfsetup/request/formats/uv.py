@@ -9,7 +9,7 @@ import msgspec
 from packaging.utils import canonicalize_name
 
 from tfsetup.model.errors import BadInput
-from tfsetup.model.request import USUAL_INDEX, Tie
+from tfsetup.model.request import DEFAULT_INDEX, Tie
 from tfsetup.request.formats.declared import FIX, cannot_honour, convert, git_url, with_login_from
 from tfsetup.system.data_files import parse_toml
 
@@ -92,7 +92,7 @@ class UvTable(msgspec.Struct, rename="kebab"):
         first = [index.location for index in general if not index.default] + self.extra_index_url
         default = next((index for index in self.index if index.default), None)
         if default is None:
-            return [*first, self.index_url or USUAL_INDEX]
+            return [*first, self.index_url or DEFAULT_INDEX]
         return [*first, default.location] if default in general else first
 
     @property

@@ -8,43 +8,43 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tfsetup.environment.state import VenvState
-from tfsetup.install.decide import Decision, decide_for_any_machine
+from tfsetup.install.decide import Choice, decide_for_any_machine
 from tfsetup.install.search import search
 from tfsetup.model.errors import NothingFits
 from tfsetup.model.machine import Machine
 from tfsetup.model.plan import Attempt
+from tfsetup.packages.platforms import Target, target_of
 from tfsetup.packages.uv import Uv
-from tfsetup.request.job import Job
-from tfsetup.tools.bundle.platforms import Target, target_of
+from tfsetup.request.options import InstallOptions
 
 
-def machines_of(decision: Decision) -> Sequence[Machine]:
+def machines_of(decision: Choice) -> Sequence[Machine]:
     return decision.merged.machines or (decision.machine,)
 
 
-def uv_and_target(decision: Decision, uv: Uv) -> tuple[Uv, Target]:
+def uv_and_target(decision: Choice, uv: Uv) -> tuple[Uv, Target]:
     target = target_of(machines_of(decision), decision.plan.python)
     return target.applied_to(uv, decision.plan), target
 
 
-def resolve_for(job: Job, uv: Uv, scratch: Path) -> Decision:
+def resolve_for(job: InstallOptions, uv: Uv, scratch: Path) -> Choice:
     """The decision has its lock."""
 
-    def target_for(decision: Decision) -> tuple[Uv, list[str]]:
+    def target_for(decision: Choice) -> tuple[Uv, list[str]]:
         own_uv, target = uv_and_target(decision, uv)
         return own_uv, target.uv_options
 
     return search(_decide(job), _decide, target_for, scratch)
 
 
-def _decide(job: Job) -> Decision:
+def _decide(job: InstallOptions) -> Choice:
     """A Python that the machines have comes before a newer release."""
     with contextlib.suppress(NothingFits):
         return decide_for_any_machine(job, VenvState(), missing_python="refuse")
     return decide_for_any_machine(job, VenvState(), missing_python="assume")
 
 
-def next_candidates(first: Decision, count: int, uv: Uv, scratch: Path) -> list[Decision]:
+def next_candidates(first: Choice, count: int, uv: Uv, scratch: Path) -> list[Choice]:
     """Up to `count` that `install` would try in turn, if each failed on the GPU. They keep the first's Python."""
     found = [first]
     while len(found) <= count and (stack := found[-1].plan.cuda):

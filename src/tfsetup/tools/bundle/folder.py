@@ -19,12 +19,12 @@ from tfsetup.environment.venv import Venv
 from tfsetup.install.interpreter import find_installed
 from tfsetup.model.base import Value, decode, parse_json
 from tfsetup.model.errors import BadInput, InstallFailed, NothingFits
-from tfsetup.model.fixes import Again
+from tfsetup.model.fixes import RetryWith
 from tfsetup.model.plan import Plan
 from tfsetup.model.request import Settings
 from tfsetup.packages.lock import read_lock
-from tfsetup.request.job import Job
 from tfsetup.request.merge import overlay
+from tfsetup.request.options import InstallOptions
 from tfsetup.system.files import read_user_text
 from tfsetup.tools.bundle.starter import unpack_python
 
@@ -94,7 +94,7 @@ class Bundle:
                     return files[place:]
         return files
 
-    def applied_to(self, job: Job) -> Job:
+    def applied_to(self, job: InstallOptions) -> InstallOptions:
         """`job` with this bundle as its only source, and with the bundle's options where it has none."""
         request = replace(
             job.request,
@@ -106,7 +106,7 @@ class Bundle:
         return dataclasses.replace(job, wheel_folder=self.wheels, request=request, recipe_folders=folders)
 
 
-def with_bundle(job: Job, folder: Path, *, dry_run: bool) -> Job:
+def with_bundle(job: InstallOptions, folder: Path, *, dry_run: bool) -> InstallOptions:
     """`job` as --from has it."""
     bundle = open_bundle(folder)
     has_python = job.venv.exists and job.venv.python_version == bundle.contents.plan.python
@@ -124,7 +124,7 @@ def _provide_python(bundle: Bundle, dry_run: bool) -> None:
         return
     if dry_run:
         message = f"the bundle's Python {plan.python} is not unpacked yet, and --dry-run changes nothing"
-        raise NothingFits("no-python", message, Again("Install it", (), without=("--dry-run",)))
+        raise NothingFits("no-python", message, RetryWith("Install it", (), without=("--dry-run",)))
     with tempfile.TemporaryDirectory(prefix="tfsetup-") as scratch:
         if complaint := unpack_python(Path(find_uv_bin()), archive, Path(scratch)):
             fix = "Set UV_PYTHON_INSTALL_DIR to a folder that you can write to, and that stays."

@@ -10,17 +10,17 @@ from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
 from tfsetup.detect.machine import detect_machine
-from tfsetup.install.decide import Decision
+from tfsetup.install.decide import Choice
 from tfsetup.install.interpreter import find_installed
 from tfsetup.model.errors import NothingFits
 from tfsetup.model.machine import Machine
 from tfsetup.model.placeholders import expanded
 from tfsetup.packages.builds import build_wheel, without_wheels
 from tfsetup.packages.lock import Lock, LockEntry
+from tfsetup.packages.platforms import Target
 from tfsetup.packages.uv import Uv
 from tfsetup.tools.bundle.choose import machines_of, uv_and_target
 from tfsetup.tools.bundle.locate import Wheel, locate_wheels
-from tfsetup.tools.bundle.platforms import Target
 
 
 class Gathered(NamedTuple):
@@ -29,7 +29,7 @@ class Gathered(NamedTuple):
     stack: list[Wheel]
 
 
-def gather(decision: Decision, uv: Uv, scratch: Path, built: dict[LockEntry, Wheel]) -> Gathered:
+def gather(decision: Choice, uv: Uv, scratch: Path, built: dict[LockEntry, Wheel]) -> Gathered:
     """`built` has the wheels that this run has made so far, in `scratch`. It is added to."""
     lock, plan = decision.lock, decision.plan
     assert lock is not None
@@ -55,7 +55,7 @@ def _locate(entries: Sequence[LockEntry], target: Target, uv: Uv, scratch: Path)
     ]
 
 
-def _build(entry: LockEntry, decision: Decision, uv: Uv, scratch: Path) -> Wheel:
+def _build(entry: LockEntry, decision: Choice, uv: Uv, scratch: Path) -> Wheel:
     """Any Python will do for a package without compiled parts."""
     assert decision.lock is not None
     uv.progress.step(f"Building a wheel of {entry.name or entry.url}")

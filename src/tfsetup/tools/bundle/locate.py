@@ -11,9 +11,9 @@ from packaging.tags import Tag
 from packaging.utils import parse_wheel_filename
 
 from tfsetup.model.errors import NothingFits
-from tfsetup.packages.compiler import Compiler
+from tfsetup.packages.platforms import Target
 from tfsetup.packages.uv import Uv
-from tfsetup.tools.bundle.platforms import Target
+from tfsetup.packages.uv_resolver import UvResolver
 
 _PLAIN_WHEEL_NAME = re.compile(r"\w[\w.+!-]*\.whl")
 
@@ -50,7 +50,7 @@ class Wheel:
 
 
 def locate_wheels(requirements: Sequence[str], target: Target, uv: Uv, scratch: Path, *options: str) -> list[Wheel]:
-    pylock = Compiler(uv, scratch, target.uv_options).pylock(requirements, ["--only-binary", ":all:", *options])
+    pylock = UvResolver(uv, scratch, target.uv_options).pylock(requirements, ["--only-binary", ":all:", *options])
     ranks = target.ranks()
     packages = msgspec.toml.decode(pylock, type=_Pylock).packages
     return [_best_wheel(package, ranks, target, scratch) for package in packages]

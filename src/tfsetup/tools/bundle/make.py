@@ -13,21 +13,22 @@ from filelock import FileLock, Timeout
 from packaging.specifiers import SpecifierSet
 
 from tfsetup import __version__
-from tfsetup.install.decide import Decision
+from tfsetup.install.decide import Choice
 from tfsetup.install.space import format_size
 from tfsetup.model.base import map_strings, minor_of
 from tfsetup.model.errors import BadInput, InstallFailed, NothingFits
-from tfsetup.model.fixes import Again
+from tfsetup.model.fixes import RetryWith
 from tfsetup.model.machine import Machine
 from tfsetup.model.placeholders import expanded
 from tfsetup.model.progress import Progress
 from tfsetup.model.redact import without_credentials
 from tfsetup.packages.indexes import load_index_settings
 from tfsetup.packages.lock import Lock, LockEntry
+from tfsetup.packages.platforms import target_of
 from tfsetup.packages.uv import Uv
 from tfsetup.recipes.load import read_recipe
-from tfsetup.request.job import Job
 from tfsetup.request.merge import merge_request
+from tfsetup.request.options import InstallOptions
 from tfsetup.system.files import write_by_rename
 from tfsetup.tools.bundle.choose import machines_of, next_candidates, resolve_for, uv_and_target
 from tfsetup.tools.bundle.download import Downloader
@@ -48,7 +49,6 @@ from tfsetup.tools.bundle.folder import (
 from tfsetup.tools.bundle.gather import Gathered, gather
 from tfsetup.tools.bundle.locate import Wheel, locate_wheels
 from tfsetup.tools.bundle.own_wheel import WHEEL_NAME, build_own_wheel, own_requirements
-from tfsetup.tools.bundle.platforms import target_of
 from tfsetup.tools.bundle.pythons import fetch_archive, is_missing_on
 
 _UNFINISHED = ".tfsetup-unfinished"
@@ -62,7 +62,7 @@ class Extras:
     with_python: bool = False  # even if the machines have it
 
 
-def make_bundle(folder: Path, job: Job, extras: Extras, progress: Progress) -> Bundle:
+def make_bundle(folder: Path, job: InstallOptions, extras: Extras, progress: Progress) -> Bundle:
     folder = Path(os.path.abspath(os.path.expanduser(folder)))
     _check_folder(folder)
     merged = merge_request(job, None)
@@ -82,7 +82,7 @@ def make_bundle(folder: Path, job: Job, extras: Extras, progress: Progress) -> B
 
 
 def _fill(
-    folder: Path, decisions: Sequence[Decision], tools_python: str, archives: Sequence[Path], uv: Uv, scratch: Path
+    folder: Path, decisions: Sequence[Choice], tools_python: str, archives: Sequence[Path], uv: Uv, scratch: Path
 ) -> Bundle:
     first, built = decisions[0], dict[LockEntry, Wheel]()
     gathered = [gather(decision, uv, scratch, built) for decision in decisions]
@@ -124,7 +124,7 @@ def _fill(
     return Bundle(folder, contents)
 
 
-def _python_archives(decision: Decision, tools_python: str, always: bool, uv: Uv, scratch: Path) -> list[Path]:
+def _python_archives(decision: Choice, tools_python: str, always: bool, uv: Uv, scratch: Path) -> list[Path]:
     """Those that the machines lack. Whoever names a Python with --python has undertaken to get it there."""
     plan, archives = decision.plan, []
     for python in dict.fromkeys([plan.python, tools_python]):
@@ -136,7 +136,9 @@ def _python_archives(decision: Decision, tools_python: str, always: bool, uv: Uv
             raise NothingFits(
                 "no-python",
                 f"the bundle needs Python {python} for {plan.platform}, and uv cannot download it",
-                Again("If you will install it on the target", ("--python", plan.python), without=("--with-python",)),
+                RetryWith(
+                    "If you will install it on the target", ("--python", plan.python), without=("--with-python",)
+                ),
             )
         else:
             uv.progress.warn(f"uv cannot download Python {python} for {plan.platform}, so the bundle lacks it.")

@@ -9,7 +9,7 @@ from tfsetup.environment.base import Environment, ForeignPython
 from tfsetup.environment.venv import Venv, choose_venv, require_venv, venv_at
 from tfsetup.install.guards import check_no_project_owns, check_not_own_venv
 from tfsetup.model.errors import BadInput
-from tfsetup.model.fixes import Run
+from tfsetup.model.fixes import Command
 
 
 def choose_target(folder: Path | None, python: str | None) -> Environment:
@@ -41,8 +41,10 @@ def choose_venv_to_repair(folder: Path | None, python: str | None) -> Venv:
             "not-a-venv",
             f"--fix repairs only venvs, and {target.python} is not in one",
             [
-                Run("For the faults, and the pip commands that cure them", ("doctor", "--python", str(target.python))),
-                Run("Or make a venv that works", ("install", "--venv", ".venv")),
+                Command(
+                    "For the faults, and the pip commands that cure them", ("doctor", "--python", str(target.python))
+                ),
+                Command("Or make a venv that works", ("install", "--venv", ".venv")),
             ],
         )
     if folder is None and python is None:

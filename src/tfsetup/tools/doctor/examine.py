@@ -17,12 +17,12 @@ from tfsetup.model.manifest import Manifest
 from tfsetup.model.progress import Progress
 from tfsetup.model.report import Finding, Report
 from tfsetup.recipes.load import load_recipes
-from tfsetup.tools.doctor import dlls, hardware, libraries, packages, surroundings, xla
+from tfsetup.tools.doctor import dlls, hardware, libraries, packages, user_config, xla
 from tfsetup.tools.doctor.by_hand import with_pip_steps
-from tfsetup.tools.doctor.case import Case
+from tfsetup.tools.doctor.context import Context
 from tfsetup.tools.doctor.fixes import addressed, with_facts
+from tfsetup.tools.doctor.import_probe import ImportProbe, check_start, faults_in, start_tensorflow
 from tfsetup.tools.doctor.inventory import PythonDoesNotStart, take_inventory
-from tfsetup.tools.doctor.trial import Trial, check_start, faults_in, start_tensorflow
 from tfsetup.verify.runner import SECONDS_PER_CHECK, verify_venv
 
 _OLDEST_PYTHON = (3, 7)
@@ -32,8 +32,8 @@ _OLDEST_PYTHON = (3, 7)
 class Examination:
     target: Environment
     machine: Machine
-    case: Case | None = None  # None if the environment's Python does not start
-    trial: Trial | None = None
+    context: Context | None = None  # None if the environment's Python does not start
+    probe: ImportProbe | None = None
     compiler: xla.Compiler | None = None
     verification: Report | None = None
     collected: list[Finding] = field(default_factory=list)
@@ -42,8 +42,8 @@ class Examination:
     @property
     def findings(self) -> tuple[Finding, ...]:
         findings = root_cause_first(self.collected)
-        if self.case:
-            findings = tuple(with_facts(found, self.case.facts) for found in with_pip_steps(self.case, findings))
+        if self.context:
+            findings = tuple(with_facts(found, self.context.facts) for found in with_pip_steps(self.context, findings))
         return addressed(findings, self.target, repair_was_tried=self.repair_was_tried)
 
     @property
@@ -62,49 +62,49 @@ def examine(
     """Changes nothing. The ops run only if no error has been found below them."""
     exam = Examination(target, machine)
     progress.step("Reading the packages")
-    case = exam.case = _open_case(exam)
-    if case is None:
+    context = exam.context = _open_case(exam)
+    if context is None:
         return exam
-    gpu_is_reachable = _check_machine(case, exam.collected)
-    _check_packages(case, exam.collected)
+    gpu_is_reachable = _check_machine(context, exam.collected)
+    _check_packages(context, exam.collected)
     if any(found.code == "tensorflow-missing" for found in exam.collected):
         return exam
-    if numbers(case.inventory.python) < _OLDEST_PYTHON:
-        exam.collected.append(finding("python-too-old", f"{target.python} is Python {case.inventory.python}."))
+    if numbers(context.inventory.python) < _OLDEST_PYTHON:
+        exam.collected.append(finding("python-too-old", f"{target.python} is Python {context.inventory.python}."))
         return exam
 
     progress.step("Starting TensorFlow")
-    trial = exam.trial = start_tensorflow(case, seconds, list_gpus=gpu_is_reachable)
-    exam.collected += list(check_start(case, trial, exam.collected))
-    uses_cuda = gpu_is_reachable and trial.cuda_build
-    if gpu_is_reachable and case.why_without_cuda and not trial.gpu_count:
+    probe = exam.probe = start_tensorflow(context, seconds, list_gpus=gpu_is_reachable)
+    exam.collected += list(check_start(context, probe, exam.collected))
+    uses_cuda = gpu_is_reachable and probe.cuda_build
+    if gpu_is_reachable and context.why_without_cuda and not probe.gpu_count:
         uses_cuda = False
-        seen = f"{case.tensorflow} {case.why_without_cuda.rstrip('.')}."
+        seen = f"{context.tensorflow} {context.why_without_cuda.rstrip('.')}."
         exam.collected.append(finding("release-without-cuda-wheels", seen))
-    elif gpu_is_reachable and trial.imported and not trial.cuda_build and len(case.inventory.tensorflow_builds) == 1:
-        seen = f"{case.tensorflow} has no CUDA support."
-        exam.collected.append(finding("cpu-only-build", seen, severity="error" if case.manifest else None))
-    if uses_cuda and trial.gpu_count is not None:
+    elif gpu_is_reachable and probe.imported and not probe.cuda_build and len(context.inventory.tensorflow_builds) == 1:
+        seen = f"{context.tensorflow} has no CUDA support."
+        exam.collected.append(finding("cpu-only-build", seen, severity="error" if context.manifest else None))
+    if uses_cuda and probe.gpu_count is not None:
         progress.step("Reading the CUDA libraries")
-        _check_cuda(case, trial, exam)
-    if case.accelerator is CUDA:
+        _check_cuda(context, probe, exam)
+    if context.accelerator is CUDA:
         served = not any(catalogue()[found.code].gpu and found.severity != "harmless" for found in exam.collected)
-        exam.collected += hardware.check_for_other_gpus(case, served=served)
+        exam.collected += hardware.check_for_other_gpus(context, served=served)
 
     if run_ops and not has_error(exam.collected):
-        accelerator = CPU if case.accelerator is CUDA and not uses_cuda else case.accelerator
-        expected = chosen_gpu_count(case.manifest) if case.manifest else None
+        accelerator = CPU if context.accelerator is CUDA and not uses_cuda else context.accelerator
+        expected = chosen_gpu_count(context.manifest) if context.manifest else None
         exam.verification = verify_venv(
             target, accelerator, progress, expected_gpus=expected, seconds_per_check=seconds, isolated=False
         )
-        exam.collected += explain_checks(exam.verification, case)
+        exam.collected += explain_checks(exam.verification, context)
     return exam
 
 
-def _open_case(exam: Examination) -> Case | None:
+def _open_case(exam: Examination) -> Context | None:
     env = unactivated_environment()
     if isinstance(exam.target, Venv):
-        exam.collected += surroundings.check_place(exam.target)
+        exam.collected += user_config.check_place(exam.target)
     if any(found.code == "base-python-gone" for found in exam.collected):
         return None
     try:
@@ -121,59 +121,59 @@ def _open_case(exam: Examination) -> Case | None:
     recipes = load_recipes([folder for folder in folders if folder.is_dir()])
     if manifest:
         inventory = dataclasses.replace(inventory, build_names=manifest.plan.build_names)
-    return Case(exam.target, exam.machine, manifest, inventory, recipes, env)
+    return Context(exam.target, exam.machine, manifest, inventory, recipes, env)
 
 
-def _check_machine(case: Case, findings: list[Finding]) -> bool:
+def _check_machine(context: Context, findings: list[Finding]) -> bool:
     """Whether TensorFlow should be able to reach a GPU through CUDA."""
-    findings += hardware.check_system(case)
-    findings += hardware.check_vendor_gpu(case)
-    if not case.meant_for_cuda:
-        findings += hardware.check_unused_gpu(case)
+    findings += hardware.check_system(context)
+    findings += hardware.check_vendor_gpu(context)
+    if not context.meant_for_cuda:
+        findings += hardware.check_unused_gpu(context)
         return False
-    obstacles = list(hardware.check_driver(case.machine))
-    if not obstacles and case.accelerator is not CUDA:
-        findings += hardware.check_absent_gpu(case)
+    obstacles = list(hardware.check_driver(context.machine))
+    if not obstacles and context.accelerator is not CUDA:
+        findings += hardware.check_absent_gpu(context)
         return False
-    obstacles = obstacles or list(hardware.check_visibility(case))
-    findings += obstacles or hardware.check_release(case)
+    obstacles = obstacles or list(hardware.check_visibility(context))
+    findings += obstacles or hardware.check_release(context)
     return not obstacles
 
 
-def _check_packages(case: Case, findings: list[Finding]) -> None:
-    findings += surroundings.check_local_files(case)
-    findings += packages.check_files(case)
-    findings += packages.check_versions(case)
-    findings += packages.check_add_ons(case)
-    findings += packages.check_stack(case)
-    findings += surroundings.check_keras_settings(case)
-    findings += surroundings.check_hook(case)
+def _check_packages(context: Context, findings: list[Finding]) -> None:
+    findings += user_config.check_local_files(context)
+    findings += packages.check_files(context)
+    findings += packages.check_versions(context)
+    findings += packages.check_add_ons(context)
+    findings += packages.check_stack(context)
+    findings += user_config.check_keras_settings(context)
+    findings += user_config.check_hook(context)
 
 
-def _check_cuda(case: Case, trial: Trial, exam: Examination) -> None:
-    if case.machine.os == "windows":
-        exam.collected += dlls.check_dlls(case, trial)
+def _check_cuda(context: Context, probe: ImportProbe, exam: Examination) -> None:
+    if context.machine.os == "windows":
+        exam.collected += dlls.check_dlls(context, probe)
     else:
-        exam.collected += libraries.check_loading(case, trial)
-        exam.collected += libraries.check_origins(case, trial)
-        exam.collected += libraries.check_gpu_code(case, trial)
-    exam.collected += libraries.check_cudnn_version(case, trial)
+        exam.collected += libraries.check_loading(context, probe)
+        exam.collected += libraries.check_origins(context, probe)
+        exam.collected += libraries.check_gpu_code(context, probe)
+    exam.collected += libraries.check_cudnn_version(context, probe)
     # Without any CUDA wheel, a missing compiler is the same fault as the missing libraries.
-    if case.tensorflow and (trial.gpu_count or case.inventory.nvidia_wheels):
-        exam.compiler = xla.find_compiler(case, trial, case.tensorflow.parsed_version.release)
-        exam.collected += xla.check_compiler(case, exam.compiler)
-    if trial.gpu_count == 0 and not has_error(exam.collected):
+    if context.tensorflow and (probe.gpu_count or context.inventory.nvidia_wheels):
+        exam.compiler = xla.find_compiler(context, probe, context.tensorflow.parsed_version.release)
+        exam.collected += xla.check_compiler(context, exam.compiler)
+    if probe.gpu_count == 0 and not has_error(exam.collected):
         unexplained = finding("gpu-not-visible", "The driver offers a GPU, and TensorFlow lists none.")
-        exam.collected += faults_in(trial.log, case.facts, on_gpu=True, guess=True) or [unexplained]
+        exam.collected += faults_in(probe.log, context.facts, on_gpu=True, guess=True) or [unexplained]
 
 
-def explain_checks(report: Report, case: Case | None) -> list[Finding]:
+def explain_checks(report: Report, context: Context | None) -> list[Finding]:
     """What the failed checks and their log show. Every lower layer has been examined, so this does not guess."""
     failed = [check for check in report.checks if check.failed]
     if not failed:
         return []
     lines = [f"{check.name} on {check.device}: {check.detail}" for check in failed]
     on_gpu = any(check.device.startswith("GPU") for check in failed)
-    recognised = faults_in("\n".join([*lines, *report.log_excerpt]), case.facts if case else {}, on_gpu=on_gpu)
+    recognised = faults_in("\n".join([*lines, *report.log_excerpt]), context.facts if context else {}, on_gpu=on_gpu)
     others = f"\nAlso failed: {', '.join(dict.fromkeys(check.name for check in failed[1:]))}." if failed[1:] else ""
     return recognised if has_error(recognised) else [*recognised, finding("ops-failed", lines[0] + others)]

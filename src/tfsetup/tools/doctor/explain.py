@@ -18,5 +18,5 @@ def explain_failure(target: Environment, machine: Machine, report: Report) -> tu
     # A stage's scripts name the place that it is going to have, and no check runs them.
     exam.collected = [each for each in exam.collected if each.code != "venv-moved"]
     if not has_error(exam.collected):
-        exam.collected += explain_checks(report, exam.case)
+        exam.collected += explain_checks(report, exam.context)
     return exam.faults

@@ -11,7 +11,7 @@ from packaging.specifiers import SpecifierSet
 from tfsetup.model.base import Strict, numbers, span
 from tfsetup.recipes.load import load_recipes
 from tfsetup.system.data_files import load_data
-from tfsetup.tools.doctor.phrases import Sighting
+from tfsetup.tools.doctor.phrases import Match
 
 Facts = Mapping[str, str]
 _WITH_A_WORKING_EXTRA = SpecifierSet(">=2.15,!=2.16,!=2.21")  # elsewhere and-cuda alone does not give the GPU
@@ -38,7 +38,7 @@ def clue_phrases() -> list[str]:
     return [phrase for clue in _clues() for phrase in clue.phrases]
 
 
-def read_facts(seen: Mapping[str, Sighting]) -> Facts:
+def read_facts(seen: Mapping[str, Match]) -> Facts:
     """A fact on which the clues disagree stays unknown."""
     values: dict[str, set[str]] = {}
     for clue in _clues():

@@ -9,14 +9,14 @@ from tfsetup.accelerators.vendors import vendor_route
 from tfsetup.model.codes import FindingCode
 from tfsetup.model.errors import NothingFits
 from tfsetup.model.findings import catalogue, finding, finding_code
-from tfsetup.model.fixes import Run, Step, fix_text
+from tfsetup.model.fixes import Command, Step, fix_text
 from tfsetup.model.machine import Gpu, Machine, gpu_name
 from tfsetup.model.report import Finding
 from tfsetup.model.request import Request
 from tfsetup.plan.planner import make_plan
 from tfsetup.plan.scope import ExistingVenv
 from tfsetup.system.quoting import command_line
-from tfsetup.tools.doctor.case import Case
+from tfsetup.tools.doctor.context import Context
 
 _SYSTEM_OBSTACLES: tuple[FindingCode, ...] = ("cpu-without-avx", "glibc-too-old")
 
@@ -26,10 +26,10 @@ def describe_gpus(gpus: tuple[Gpu, ...]) -> str:
     return ", ".join(dict.fromkeys(names)) or "no NVIDIA GPU"
 
 
-def check_system(case: Case) -> Iterator[Finding]:
-    if case.machine.vc_runtime is False:
+def check_system(context: Context) -> Iterator[Finding]:
+    if context.machine.vc_runtime is False:
         yield finding("windows-dll-init-failed", "The Visual C++ runtime is not installed.")
-    if verdict := case.judged_by_planner():
+    if verdict := context.judged_by_planner():
         for obstacle in verdict.obstacles:
             for code in (code for code in _SYSTEM_OBSTACLES if code == obstacle.code):
                 yield finding(code, f"TensorFlow {verdict.recipe.minor} {obstacle.reason}.")
@@ -52,67 +52,67 @@ def check_driver(machine: Machine) -> Iterator[Finding]:
             yield finding("secure-boot-rejects-module", "Secure Boot is on.", severity="warning", cause=maybe)
 
 
-def check_visibility(case: Case) -> Iterator[Finding]:
-    if case.visible_gpus:
+def check_visibility(context: Context) -> Iterator[Finding]:
+    if context.visible_gpus:
         return
-    chosen = case.setting("CUDA_VISIBLE_DEVICES")
-    seen = f"CUDA_VISIBLE_DEVICES={chosen!r} selects none of this machine's {len(case.machine.nvidia_gpus)} GPU(s)."
+    chosen = context.setting("CUDA_VISIBLE_DEVICES")
+    seen = f"CUDA_VISIBLE_DEVICES={chosen!r} selects none of this machine's {len(context.machine.nvidia_gpus)} GPU(s)."
     fix: Step
-    if "CUDA_VISIBLE_DEVICES" in case.env:
+    if "CUDA_VISIBLE_DEVICES" in context.env:
         cause = "CUDA shows a process only the GPUs on that list, which ends at its first invalid entry."
-        fix = "unset CUDA_VISIBLE_DEVICES" + ("\nUnder Slurm: srun --gpus=1" if "SLURM_JOB_ID" in case.env else "")
+        fix = "unset CUDA_VISIBLE_DEVICES" + ("\nUnder Slurm: srun --gpus=1" if "SLURM_JOB_ID" in context.env else "")
     else:
         cause = "This venv's hooks set that variable, from a choice of devices that this machine does not have."
-        fix = Run("", ("config", "--devices", "all"))
+        fix = Command("", ("config", "--devices", "all"))
     yield finding("gpu-not-visible", seen, cause=cause, fix=fix)
 
 
-def check_release(case: Case) -> Iterator[Finding]:
+def check_release(context: Context) -> Iterator[Finding]:
     """The planner's rules on drivers, GPU code and known faults, for each visible GPU."""
-    for gpu in case.visible_gpus:
-        verdict = case.judged_by_planner(gpu)
+    for gpu in context.visible_gpus:
+        verdict = context.judged_by_planner(gpu)
         if verdict is None or gpu.compute_capability is None:
             continue
         specific = [each for each in verdict.fit.obstacles if each.code != "gpu-not-supported"]
         for obstacle in specific or verdict.fit.obstacles:
-            driver = f", driver {case.machine.driver.version}" if case.machine.driver else ""
+            driver = f", driver {context.machine.driver.version}" if context.machine.driver else ""
             yield finding(
                 finding_code(obstacle.code, "gpu-not-supported"),
                 f"{describe_gpus((gpu,))}{driver}: TensorFlow {verdict.recipe.minor} {obstacle.reason}.",
-                severity="warning" if case.served_gpus else "error",
+                severity="warning" if context.served_gpus else "error",
             )
 
 
-def check_vendor_gpu(case: Case) -> Iterator[Finding]:
+def check_vendor_gpu(context: Context) -> Iterator[Finding]:
     """For a GPU that only its vendor's build can use."""
-    route = vendor_route(case.machine)
-    if route is None or (case.manifest and case.manifest.request.target == "cpu"):
+    route = vendor_route(context.machine)
+    if route is None or (context.manifest and context.manifest.request.target == "cpu"):
         return
     seen = f"{route.message[0].upper()}{route.message[1:]}".replace("\n", ".\n", 1)
-    if case.tensorflow is None or case.has_official_build:
+    if context.tensorflow is None or context.has_official_build:
         if route.has_build:
             fix = fix_text(route.steps, command_line)  # its last command has to follow the others
             yield finding("vendor-build-needed", seen, fix=fix)
-    elif case.tensorflow.name == "tensorflow-rocm" and not route.has_build:
-        cpu = Run("For the CPU", ("install", "--cpu", "--venv", ".venv-cpu"))
+    elif context.tensorflow.name == "tensorflow-rocm" and not route.has_build:
+        cpu = Command("For the CPU", ("install", "--cpu", "--venv", ".venv-cpu"))
         yield finding("rocm-gfx-not-supported", seen, severity="warning", fix=cpu)
 
 
-def check_unused_gpu(case: Case) -> Iterator[Finding]:
+def check_unused_gpu(context: Context) -> Iterator[Finding]:
     """For an environment that is not meant for CUDA: whether its user would be surprised by that."""
-    machine, gpus = case.machine, describe_gpus(case.machine.nvidia_gpus)
-    if not machine.nvidia_gpus or case.tensorflow is None:
+    machine, gpus = context.machine, describe_gpus(context.machine.nvidia_gpus)
+    if not machine.nvidia_gpus or context.tensorflow is None:
         return
-    if case.manifest is None:
+    if context.manifest is None:
         if machine.os == "windows":
-            yield finding("native-windows-no-gpu", f"{case.tensorflow} on Windows, with {gpus}.")
-        elif case.platform_has_cuda:
-            yield finding("cpu-only-build", f"{case.tensorflow} is installed, and the machine has {gpus}.")
-    elif case.manifest.request.target != "cpu":
-        has_changed = _gpu_side(case.manifest.machine) != _gpu_side(machine)
-        if has_changed and _gpu_could_be_used(case):
+            yield finding("native-windows-no-gpu", f"{context.tensorflow} on Windows, with {gpus}.")
+        elif context.platform_has_cuda:
+            yield finding("cpu-only-build", f"{context.tensorflow} is installed, and the machine has {gpus}.")
+    elif context.manifest.request.target != "cpu":
+        has_changed = _gpu_side(context.manifest.machine) != _gpu_side(machine)
+        if has_changed and _gpu_could_be_used(context):
             seen = f"The venv was planned for the CPU, and the machine now has a usable {gpus}."
-            yield finding("machine-changed", seen, fix=Run("", ("install", "--gpu")))
+            yield finding("machine-changed", seen, fix=Command("", ("install", "--gpu")))
         for fault in check_driver(machine):  # the reason why the install fell back to the CPU
             yield replace(fault, severity="warning")
 
@@ -121,35 +121,37 @@ def _gpu_side(machine: Machine) -> tuple[object, ...]:
     return describe_gpus(machine.nvidia_gpus), machine.driver, machine.driver_fault
 
 
-def _gpu_could_be_used(case: Case) -> bool:
+def _gpu_could_be_used(context: Context) -> bool:
     try:
-        make_plan([case.machine], Request(target="gpu"), case.recipes, venv=ExistingVenv(case.python))
+        make_plan([context.machine], Request(target="gpu"), context.recipes, venv=ExistingVenv(context.python))
     except NothingFits:
         return False
     return True
 
 
-def check_absent_gpu(case: Case) -> Iterator[Finding]:
+def check_absent_gpu(context: Context) -> Iterator[Finding]:
     """For an environment that is meant for CUDA, on a machine that shows no GPU."""
-    if case.manifest and case.manifest.plan.gpus_present and not case.machine.slurm_login:
-        seen = f"The venv was installed for {describe_gpus(case.manifest.plan.gpus)}, and the machine now shows none."
+    if context.manifest and context.manifest.plan.gpus_present and not context.machine.slurm_login:
+        seen = (
+            f"The venv was installed for {describe_gpus(context.manifest.plan.gpus)}, and the machine now shows none."
+        )
         fix = "In a container: docker run --gpus all\nUnder Slurm: srun --gpus=1"
         cause = "The GPU was taken away, or this container or job was not given one."
         yield finding("gpu-not-visible", seen, cause=cause, fix=fix)
-        yield finding("machine-changed", seen, fix=Run("If the GPU is gone for good", ("install", "--cpu")))
+        yield finding("machine-changed", seen, fix=Command("If the GPU is gone for good", ("install", "--cpu")))
     else:
         yield finding("harmless-no-gpu", "No NVIDIA GPU was found, so only the CPU was examined.")
 
 
-def check_for_other_gpus(case: Case, *, served: bool) -> Iterator[Finding]:
+def check_for_other_gpus(context: Context, *, served: bool) -> Iterator[Finding]:
     """Whether a CUDA venv has moved to other GPUs. `served` says that no check found fault with them."""
-    if case.manifest is None:
+    if context.manifest is None:
         return
-    planned = case.manifest.plan.gpus
+    planned = context.manifest.plan.gpus
     known = {gpu.compute_capability for gpu in planned}
-    if all(gpu.compute_capability in known for gpu in case.visible_gpus):
+    if all(gpu.compute_capability in known for gpu in context.visible_gpus):
         return
-    seen = f"The venv was planned for {describe_gpus(planned)}. It now sees {describe_gpus(case.visible_gpus)}."
+    seen = f"The venv was planned for {describe_gpus(planned)}. It now sees {describe_gpus(context.visible_gpus)}."
     if served:
         cause = "The machine has changed since the install, and the installed stack serves it too."
         yield finding("machine-changed", seen, severity="harmless", cause=cause, fix="Nothing to do.")

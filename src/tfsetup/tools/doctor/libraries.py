@@ -10,12 +10,12 @@ from tfsetup.accelerators.cuda.fatbin import lacks_code_for, read_fat_binaries
 from tfsetup.model.base import numbers
 from tfsetup.model.codes import FindingCode
 from tfsetup.model.findings import REPAIR, finding
-from tfsetup.model.fixes import Run
+from tfsetup.model.fixes import Command
 from tfsetup.model.machine import Gpu
 from tfsetup.model.report import Finding
-from tfsetup.tools.doctor.case import Case
+from tfsetup.tools.doctor.context import Context
 from tfsetup.tools.doctor.hardware import describe_gpus
-from tfsetup.tools.doctor.trial import Trial
+from tfsetup.tools.doctor.import_probe import ImportProbe
 
 _SONAME = re.compile(r"lib[\w+-]+\.so\.[0-9]+")
 # These are opened by name at the first op that needs them, long after the GPU is listed.
@@ -37,33 +37,33 @@ def _same(one: str | Path, other: str | Path) -> bool:
         return False
 
 
-def _wheel_libraries(case: Case) -> dict[str, Path]:
+def _wheel_libraries(context: Context) -> dict[str, Path]:
     """By soname. Of two wheels with the same one, that which Python finds first counts."""
-    paths = (wheel.folder / name for wheel in reversed(case.inventory.nvidia_wheels) for name in sorted(wheel.files))
+    paths = (wheel.folder / name for wheel in reversed(context.inventory.nvidia_wheels) for name in sorted(wheel.files))
     return {_soname(path): path for path in paths if _soname(path) and path.exists()}
 
 
-def _loaded(case: Case, trial: Trial) -> list[str]:
+def _loaded(context: Context, probe: ImportProbe) -> list[str]:
     """Without what LD_PRELOAD names, which is there on purpose."""
-    preloaded = re.split(r"[ :]", case.env.get("LD_PRELOAD", ""))
-    return [path for path in trial.libraries if not any(_same(path, each) for each in preloaded)]
+    preloaded = re.split(r"[ :]", context.env.get("LD_PRELOAD", ""))
+    return [path for path in probe.libraries if not any(_same(path, each) for each in preloaded)]
 
 
-def check_loading(case: Case, trial: Trial) -> Iterator[Finding]:
-    failed = trial.not_loaded
+def check_loading(context: Context, probe: ImportProbe) -> Iterator[Finding]:
+    failed = probe.not_loaded
     if not failed:
         return
     if reason := failed.get("libcuda.so.1") or failed.get("libnvidia-ml.so.1"):
         code: FindingCode = "libcuda-missing" if "libcuda.so.1" in failed else "nvml-missing"
-        if folder := case.machine.driver_library_dir:
-            fix = Run("Let the venv load it by full path", REPAIR)
+        if folder := context.machine.driver_library_dir:
+            fix = Command("Let the venv load it by full path", REPAIR)
             yield finding("cuda-libs-not-loadable", f"{reason}. The driver keeps it in {folder}.", fix=fix)
         else:
             yield finding(code, reason)
         return
-    if trial.gpu_count:
+    if probe.gpu_count:
         return  # it was an optional one
-    wheels = _wheel_libraries(case)
+    wheels = _wheel_libraries(context)
     lines = []
     for name, reason in failed.items():
         if not reason.startswith(f"{name}: cannot open shared object file"):
@@ -77,12 +77,12 @@ def check_loading(case: Case, trial: Trial) -> Iterator[Finding]:
     yield finding("cuda-libs-not-loadable", "\n".join(lines), cause=cause)
 
 
-def check_origins(case: Case, trial: Trial) -> Iterator[Finding]:
-    wheels = _wheel_libraries(case)
-    taken = [path for path in _loaded(case, trial) if _soname(path)]
-    for name in wheels.keys() - set(map(_soname, trial.libraries)):
+def check_origins(context: Context, probe: ImportProbe) -> Iterator[Finding]:
+    wheels = _wheel_libraries(context)
+    taken = [path for path in _loaded(context, probe) if _soname(path)]
+    for name in wheels.keys() - set(map(_soname, probe.libraries)):
         if name.startswith(_OPENED_LATER):
-            on_path = (os.path.join(folder, name) for folder in case.folders_on("LD_LIBRARY_PATH"))
+            on_path = (os.path.join(folder, name) for folder in context.folders_on("LD_LIBRARY_PATH"))
             taken += [path for path in on_path if os.path.exists(path)][:1]
     foreign = sorted(path for path in taken if _soname(path) in wheels and not _same(path, wheels[_soname(path)]))
     if foreign:
@@ -91,27 +91,29 @@ def check_origins(case: Case, trial: Trial) -> Iterator[Finding]:
         yield finding("ld-library-path-shadowing", "\n".join(lines), severity="error" if is_grave else "warning")
 
 
-def check_cudnn_version(case: Case, trial: Trial) -> Iterator[Finding]:
-    if case.recipe is None or case.recipe.cuda is None:
+def check_cudnn_version(context: Context, probe: ImportProbe) -> Iterator[Finding]:
+    if context.recipe is None or context.recipe.cuda is None:
         return
-    built_with = case.recipe.cuda.cudnn
-    for path in _loaded(case, trial):
+    built_with = context.recipe.cuda.cudnn
+    for path in _loaded(context, probe):
         # TensorFlow compares the major and the minor only.
-        if (version := trial.cudnn.get(path)) and tuple(version[:2]) < numbers(built_with)[:2]:
-            seen = f"{path} is cuDNN {'.'.join(map(str, version))}, and {case.tensorflow} was built with {built_with}."
+        if (version := probe.cudnn.get(path)) and tuple(version[:2]) < numbers(built_with)[:2]:
+            seen = (
+                f"{path} is cuDNN {'.'.join(map(str, version))}, and {context.tensorflow} was built with {built_with}."
+            )
             yield finding("cudnn-older-than-compiled", seen)
 
 
-def check_gpu_code(case: Case, trial: Trial) -> Iterator[Finding]:
-    in_use = _wheel_libraries(case) | {_soname(path): Path(path) for path in _loaded(case, trial)}
-    for cudnn in [path for path in _loaded(case, trial) if path in trial.cudnn]:
+def check_gpu_code(context: Context, probe: ImportProbe) -> Iterator[Finding]:
+    in_use = _wheel_libraries(context) | {_soname(path): Path(path) for path in _loaded(context, probe)}
+    for cudnn in [path for path in _loaded(context, probe) if path in probe.cudnn]:
         in_use |= {_soname(part): part for part in Path(cudnn).parent.glob("libcudnn_*.so.*")}
     # Another CUDA major's libraries may lie beside them, for another package.
-    asked_for = set(map(_soname, (*trial.libraries, *trial.not_loaded)))
+    asked_for = set(map(_soname, (*probe.libraries, *probe.not_loaded)))
     paths = [path for name, path in in_use.items() if _WITH_KERNELS.fullmatch(name) and _family(name) in asked_for]
-    if case.recipe is None and case.tensorflow:
-        paths += (case.tensorflow.folder / "tensorflow").glob("libtensorflow_cc.so.*")
-    for gpu in {gpu.compute_capability: gpu for gpu in case.served_gpus}.values():
+    if context.recipe is None and context.tensorflow:
+        paths += (context.tensorflow.folder / "tensorflow").glob("libtensorflow_cc.so.*")
+    for gpu in {gpu.compute_capability: gpu for gpu in context.served_gpus}.values():
         with contextlib.suppress(OSError):  # an unreadable library has already failed to load
             yield from _lacking_code(paths, gpu)
 

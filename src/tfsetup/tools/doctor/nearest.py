@@ -12,21 +12,21 @@ from tfsetup.model.plan import Plan
 from tfsetup.model.request import Request
 from tfsetup.plan.planner import make_plan
 from tfsetup.plan.scope import ExistingVenv
-from tfsetup.tools.doctor.case import Case
+from tfsetup.tools.doctor.context import Context
 
 
-def nearest_plan(case: Case, request: Request, described: Sequence[Machine] = ()) -> Plan | None:
+def nearest_plan(context: Context, request: Request, described: Sequence[Machine] = ()) -> Plan | None:
     """For the environment's Python. Without a TensorFlow in it, the newest release is the nearest."""
-    known = {recipe.minor for recipe in case.recipes.releases}
-    installed = case.facts.get("release") or max(known, key=numbers)
+    known = {recipe.minor for recipe in context.recipes.releases}
+    installed = context.facts.get("release") or max(known, key=numbers)
     line = sorted({installed, *known}, key=numbers, reverse=True)
     for minor in sorted(line, key=lambda each: abs(line.index(each) - line.index(installed))):
         with contextlib.suppress(NothingFits):
             return make_plan(
-                described or [case.machine],
+                described or [context.machine],
                 replace(request, tensorflow=f"=={minor}.*"),
-                case.recipes,
+                context.recipes,
                 described=bool(described),
-                venv=ExistingVenv(case.python),
+                venv=ExistingVenv(context.python),
             )
     return None

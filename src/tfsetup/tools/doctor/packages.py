@@ -16,14 +16,14 @@ from tfsetup.accelerators.known import CUDA
 from tfsetup.model.base import Strict
 from tfsetup.model.codes import FindingCode
 from tfsetup.model.findings import REPAIR, Severity, finding, installing
-from tfsetup.model.fixes import PIP, Run
-from tfsetup.model.plan import Bound
+from tfsetup.model.fixes import PIP, Command
+from tfsetup.model.plan import Constraint
 from tfsetup.model.report import Finding
 from tfsetup.model.requirement import applies, satisfies
 from tfsetup.packages.damage import NOT_NEEDED_TO_RUN, damaged_files
 from tfsetup.packages.installed import Package
 from tfsetup.system.data_files import load_data
-from tfsetup.tools.doctor.case import Case
+from tfsetup.tools.doctor.context import Context
 
 State = Literal["old", "new", "missing"]
 _LIBRARY = re.compile(r".*\.so[.0-9]*")
@@ -47,27 +47,27 @@ def rules() -> tuple[Rule, ...]:
     return load_data(Path(__file__).parent / "data" / "packages.toml", _Rules).rules
 
 
-def check_files(case: Case) -> Iterator[Finding]:
-    builds = case.inventory.tensorflow_builds
+def check_files(context: Context) -> Iterator[Finding]:
+    builds = context.inventory.tensorflow_builds
     if not builds:
-        if not any((folder / "tensorflow" / "__init__.py").exists() for folder in case.inventory.search_path):
-            yield finding("tensorflow-missing", f"{case.target.python} has no TensorFlow package.")
+        if not any((folder / "tensorflow" / "__init__.py").exists() for folder in context.inventory.search_path):
+            yield finding("tensorflow-missing", f"{context.target.python} has no TensorFlow package.")
         return
     if len(builds) > 1:
         seen = f"{' and '.join(map(str, builds))} both own {builds[0].folder / 'tensorflow'}."
         uninstall = ("uninstall", "-y", *dict.fromkeys(build.name for build in builds))
-        found = finding("two-tensorflow-distributions", seen, fix=Run("Remove both and install one", REPAIR))
-        yield _with_pip(found, uninstall, ("install", _pin(case.tensorflow or builds[0])))
+        found = finding("two-tensorflow-distributions", seen, fix=Command("Remove both and install one", REPAIR))
+        yield _with_pip(found, uninstall, ("install", _pin(context.tensorflow or builds[0])))
         return
-    wheels = case.inventory.nvidia_wheels if case.accelerator is CUDA else ()
+    wheels = context.inventory.nvidia_wheels if context.accelerator is CUDA else ()
     for one, other in itertools.combinations(wheels, 2):
         shared = sorted(filter(_LIBRARY.fullmatch, one.files.keys() & other.files.keys()))
         if shared and one.folder == other.folder:
             seen = f"{one} and {other} both own {shared[0]}."
             yield finding("nvidia-wheels-mixed-cuda-majors", seen)
-    needed = (case.inventory.get(bound.package) for bound in _declared_bounds(case))
+    needed = (context.inventory.get(bound.package) for bound in _declared_bounds(context))
     for package in (*builds, *wheels, *filter(None, needed)):
-        neighbours = (each for each in case.inventory.packages if each.folder == package.folder)
+        neighbours = (each for each in context.inventory.packages if each.folder == package.folder)
         gone = [path for path in damaged_files(package, neighbours) if not NOT_NEEDED_TO_RUN.search(path)]
         if gone and not package.from_conda:  # conda moves files after RECORD is written
             others = f" and {len(gone) - 1} more of its files" if len(gone) > 1 else ""
@@ -75,58 +75,58 @@ def check_files(case: Case) -> Iterator[Finding]:
             yield _with_pip(found, ("install", "--force-reinstall", "--no-deps", _pin(package)))
 
 
-def check_stack(case: Case) -> Iterator[Finding]:
+def check_stack(context: Context) -> Iterator[Finding]:
     """Whether the private stack is whole, and what will not work in one process with PyTorch or JAX."""
-    if case.manifest is None or not case.manifest.stack:
+    if context.manifest is None or not context.manifest.stack:
         return
-    stack = {package.name: package.version for package in case.inventory.stack}
-    if gone := sorted(case.manifest.stack.keys() - stack.keys()):
+    stack = {package.name: package.version for package in context.inventory.stack}
+    if gone := sorted(context.manifest.stack.keys() - stack.keys()):
         yield finding("package-files-missing", f"The venv's CUDA stack has lost {', '.join(gone)}.")
-    site = {package.name: package.version for package in reversed(case.inventory.packages)}
-    for problem in sharing_problems(case.manifest.plan, stack, site):
+    site = {package.name: package.version for package in reversed(context.inventory.packages)}
+    for problem in sharing_problems(context.manifest.plan, stack, site):
         yield finding("frameworks-share-libraries", problem)
 
 
-def check_versions(case: Case) -> Iterator[Finding]:
-    if case.tensorflow is None or len({build.version for build in case.inventory.tensorflow_builds}) > 1:
+def check_versions(context: Context) -> Iterator[Finding]:
+    if context.tensorflow is None or len({build.version for build in context.inventory.tensorflow_builds}) > 1:
         return
     judged: set[str] = set()
-    declared = list(_declared_bounds(case))
-    for bound in (*_recipe_bounds(case), *declared):
-        package = case.inventory.get(bound.package)
+    declared = list(_declared_bounds(context))
+    for bound in (*_recipe_bounds(context), *declared):
+        package = context.inventory.get(bound.package)
         state = _state(package, SpecifierSet(bound.versions))
         if state is None or bound.package in judged or (state == "missing" and bound not in declared):
             continue
         judged.add(bound.package)
-        yield _version_finding(case, bound, package, state)
+        yield _version_finding(context, bound, package, state)
 
 
-def check_add_ons(case: Case) -> Iterator[Finding]:
+def check_add_ons(context: Context) -> Iterator[Finding]:
     """What the installed add-ons need and do not declare."""
-    for add_on in case.recipe.add_ons if case.recipe else ():
-        installed = case.inventory.get(add_on.package)
+    for add_on in context.recipe.add_ons if context.recipe else ():
+        installed = context.inventory.get(add_on.package)
         if installed is None or (add_on.versions and not satisfies(installed.version, add_on.versions)):
             continue
         for name, versions in add_on.needs.items():
-            package = case.inventory.get(name)
+            package = context.inventory.get(name)
             if _state(package, SpecifierSet(versions)):
                 has = f"{package} is installed" if package else f"{name} is not installed"
                 seen = f"{has}, and {installed} needs {name}{versions}: {add_on.reason.rstrip('.')}."
                 yield finding("add-on-needs-another-version", seen, fix=installing([name + versions]))
 
 
-def _declared_bounds(case: Case) -> Iterator[Bound]:
-    build = case.tensorflow
+def _declared_bounds(context: Context) -> Iterator[Constraint]:
+    build = context.tensorflow
     if build is None or build.from_conda:  # conda has its own record of what a package needs
         return
     for requirement in build.requirements:
-        if applies(requirement, case.machine.platform, case.python):
-            yield Bound(requirement.name, str(requirement.specifier), "its own metadata says so")
+        if applies(requirement, context.machine.platform, context.python):
+            yield Constraint(requirement.name, str(requirement.specifier), "its own metadata says so")
 
 
-def _recipe_bounds(case: Case) -> Iterator[Bound]:
-    for gpu in (None, *(case.served_gpus if case.accelerator is CUDA else ())):
-        if verdict := case.judged_by_planner(gpu):
+def _recipe_bounds(context: Context) -> Iterator[Constraint]:
+    for gpu in (None, *(context.served_gpus if context.accelerator is CUDA else ())):
+        if verdict := context.judged_by_planner(gpu):
             yield from verdict.limits
 
 
@@ -140,15 +140,21 @@ def _state(package: Package | None, allowed: SpecifierSet) -> State | None:
     return "old" if is_floor else "new"
 
 
-def _version_finding(case: Case, bound: Bound, package: Package | None, state: State) -> Finding:
+def _version_finding(context: Context, bound: Constraint, package: Package | None, state: State) -> Finding:
     excluded = bound.versions == "<0"
     need = "cannot be used with it" if excluded else f"needs {bound.package}{bound.versions}"
     installed = f"{package} is installed" if package else f"{bound.package} is not installed"
-    seen = f"{installed}, and {case.tensorflow} {need}: {bound.reason.rstrip('.')}."
+    seen = f"{installed}, and {context.tensorflow} {need}: {bound.reason.rstrip('.')}."
     about_it = (each for each in rules() if (each.package, each.state) == (bound.package, state))
-    rule = next((each for each in about_it if _holds(each, case)), None)
-    torch = case.inventory.get("torch")
-    if torch and package and package.name.startswith("nvidia-") and not case.inventory.stack and _pins(torch, package):
+    rule = next((each for each in about_it if _holds(each, context)), None)
+    torch = context.inventory.get("torch")
+    if (
+        torch
+        and package
+        and package.name.startswith("nvidia-")
+        and not context.inventory.stack
+        and _pins(torch, package)
+    ):
         seen += f" {torch} asks for that version."
         return finding("torch-replaces-nvidia-wheels", seen, severity="error" if rule else "warning")
     found = finding(rule.code, seen, severity=rule.severity) if rule else finding("dependency-conflict", seen)
@@ -160,9 +166,9 @@ def _pins(owner: Package, package: Package) -> bool:
     return any(each.name == package.name and package.version in each.specifier for each in owner.requirements)
 
 
-def _holds(rule: Rule, case: Case) -> bool:
+def _holds(rule: Rule, context: Context) -> bool:
     def is_installed(name: str, versions: str) -> bool:
-        package = case.tensorflow if name == "tensorflow" else case.inventory.get(name)
+        package = context.tensorflow if name == "tensorflow" else context.inventory.get(name)
         return package is not None and SpecifierSet(versions).contains(package.version, prereleases=True)
 
     return all(is_installed(name, versions) for name, versions in rule.when.items())
@@ -174,6 +180,6 @@ def _pin(package: Package) -> str:
 
 def _with_pip(found: Finding, *pip_commands: tuple[str, ...]) -> Finding:
     """With the exact repair by pip in place of the general one, for where `--fix` cannot help."""
-    exact = [Run("Then" if index else "", words, PIP) for index, words in enumerate(pip_commands)]
+    exact = [Command("Then" if index else "", words, PIP) for index, words in enumerate(pip_commands)]
     general = {command.arguments for command in found.commands if command.program == PIP}
     return replace(found, commands=(*exact, *(each for each in found.commands if each.arguments not in general)))

@@ -56,7 +56,7 @@ def plain(text: str) -> str:
 
 
 @dataclass(frozen=True)
-class Sighting:
+class Match:
     lines: str  # as the log has them
     squashed: str  # what the phrase matched
 
@@ -87,10 +87,10 @@ def _compile(phrase: str) -> _Phrase:
     return _Phrase(pattern, tuple(keys))
 
 
-def find_phrases(phrases: Iterable[str], chunks: Iterable[str]) -> dict[str, Sighting]:
+def find_phrases(phrases: Iterable[str], chunks: Iterable[str]) -> dict[str, Match]:
     """Each phrase that occurs, in the order found, with its first occurrence."""
     wanted = {phrase: _compile(phrase) for phrase in phrases}
-    found: dict[str, Sighting] = {}
+    found: dict[str, Match] = {}
     keys_in = None
     tail = "\n"
     for chunk in chunks:
@@ -108,7 +108,7 @@ def find_phrases(phrases: Iterable[str], chunks: Iterable[str]) -> dict[str, Sig
             if all(keys & present for keys in compiled.keys) and (match := re.search(compiled.pattern, squashed))
         ]
         for span, phrase in sorted(matches):
-            found[phrase] = Sighting(_lines_at(text, *span), squashed[slice(*span)])
+            found[phrase] = Match(_lines_at(text, *span), squashed[slice(*span)])
             del wanted[phrase]
         if not wanted:
             break

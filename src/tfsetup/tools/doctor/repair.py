@@ -12,12 +12,12 @@ from tfsetup.model.base import minor_of
 from tfsetup.model.codes import FindingCode
 from tfsetup.model.errors import NothingFits
 from tfsetup.model.findings import has_error, is_repairable
-from tfsetup.model.fixes import Run
+from tfsetup.model.fixes import Command
 from tfsetup.model.progress import Progress
 from tfsetup.model.request import Request
-from tfsetup.request.job import Job
 from tfsetup.request.merge import merge_request
-from tfsetup.tools.doctor.case import Case
+from tfsetup.request.options import InstallOptions
+from tfsetup.tools.doctor.context import Context
 from tfsetup.tools.doctor.examine import Examination, examine
 from tfsetup.tools.doctor.explain import explain_failure
 from tfsetup.tools.doctor.nearest import nearest_plan
@@ -25,7 +25,7 @@ from tfsetup.tools.doctor.nearest import nearest_plan
 
 @dataclass(frozen=True)
 class ProposedRepair:
-    job: Job
+    job: InstallOptions
     preview: Outcome
 
 
@@ -36,7 +36,7 @@ class Repaired:
     fixed: tuple[FindingCode, ...]
 
 
-def propose_repair(exam: Examination, options: Job, progress: Progress) -> ProposedRepair | None:
+def propose_repair(exam: Examination, options: InstallOptions, progress: Progress) -> ProposedRepair | None:
     """None if no change to the venv's packages or hooks would help."""
     job = _repair_job(exam, options)
     planned = preview(job, progress) if job else None
@@ -56,47 +56,47 @@ def apply_repair(proposed: ProposedRepair, before: Examination, progress: Progre
     return Repaired(outcome, after, tuple(found.code for found in before.faults if found.code not in remaining))
 
 
-def _repair_job(exam: Examination, job: Job) -> Job | None:
+def _repair_job(exam: Examination, job: InstallOptions) -> InstallOptions | None:
     """`job` with what the repair needs. None if no finding is one that an install can cure."""
-    case = exam.case
+    context = exam.context
     codes = {found.code for found in exam.faults if is_repairable(found) or found.code == "tensorflow-missing"}
     if "base-python-gone" in codes:
         return dataclasses.replace(job, repair=True)
-    if case is None or not codes:
+    if context is None or not codes:
         return None
-    if case.tensorflow and not (case.has_official_build or case.recipe):
+    if context.tensorflow and not (context.has_official_build or context.recipe):
         raise NothingFits(
             "no-recipe",
-            f"tfsetup has no recipe for the build {case.tensorflow}, and a repair would replace it",
-            Run("To replace it all the same", ("install", "--upgrade", "--venv", str(job.venv.root))),
+            f"tfsetup has no recipe for the build {context.tensorflow}, and a repair would replace it",
+            Command("To replace it all the same", ("install", "--upgrade", "--venv", str(job.venv.root))),
         )
     needs_keras_2 = not codes.isdisjoint(("keras-3-needs-tf-keras", "tf-keras-for-another-release"))
-    request = replace(_kind_of_venv(case), legacy_keras=needs_keras_2 or None)
+    request = replace(_kind_of_venv(context), legacy_keras=needs_keras_2 or None)
     job = dataclasses.replace(job, request=request, repair=True)
-    return dataclasses.replace(job, request=replace(request, tensorflow=_other_release(case, job)))
+    return dataclasses.replace(job, request=replace(request, tensorflow=_other_release(context, job)))
 
 
-def _kind_of_venv(case: Case) -> Request:
+def _kind_of_venv(context: Context) -> Request:
     """A venv stays a CPU one or a GPU one. A manifest says which by itself."""
-    machine = case.machine
-    if case.manifest or case.tensorflow is None or case.why_without_cuda:
+    machine = context.machine
+    if context.manifest or context.tensorflow is None or context.why_without_cuda:
         return Request()
-    if case.accelerator is METAL or (case.accelerator is CUDA and machine.driver and not machine.driver_fault):
+    if context.accelerator is METAL or (context.accelerator is CUDA and machine.driver and not machine.driver_fault):
         return Request(target="gpu")
-    if machine.nvidia_gpus and case.platform_has_cuda and not case.meant_for_cuda:
+    if machine.nvidia_gpus and context.platform_has_cuda and not context.meant_for_cuda:
         return Request(requirements=("tensorflow-cpu",))  # --cpu would hide the GPU from the venv's other packages too
     return Request()
 
 
-def _other_release(case: Case, job: Job) -> str | None:
+def _other_release(context: Context, job: InstallOptions) -> str | None:
     """The nearest release that can work, where the installed one cannot."""
-    if case.tensorflow is None:
+    if context.tensorflow is None:
         return None
-    installed = minor_of(str(case.tensorflow.version))
-    request = merge_request(job, case.manifest).request
-    if case.manifest and accelerator_of(case.manifest.plan).is_gpu:
+    installed = minor_of(str(context.tensorflow.version))
+    request = merge_request(job, context.manifest).request
+    if context.manifest and accelerator_of(context.manifest.plan).is_gpu:
         request = replace(request, target="gpu")
-    described = case.manifest.described_machines if case.manifest else ()
-    plan = nearest_plan(case, request, described)
+    described = context.manifest.described_machines if context.manifest else ()
+    plan = nearest_plan(context, request, described)
     minor = minor_of(plan.tensorflow) if plan else installed  # without a plan, the install will say why nothing fits
     return None if minor == installed else f"=={minor}.*"

@@ -16,7 +16,7 @@ from tfsetup.system.data_files import load_data
 from tfsetup.system.templates import fill
 from tfsetup.tools.doctor.facts import Facts, holds, with_derived
 from tfsetup.tools.doctor.fixes import with_facts
-from tfsetup.tools.doctor.phrases import Sighting
+from tfsetup.tools.doctor.phrases import Match
 
 
 class Signature(Strict, frozen=True):
@@ -53,7 +53,7 @@ def signature_phrases() -> list[str]:
     return [phrase for each in signatures() for phrase in (*each.phrases, *each.needs, *each.unless)]
 
 
-def match_signatures(seen: Mapping[str, Sighting], facts: Facts, *, guess: bool) -> Iterator[Finding]:
+def match_signatures(seen: Mapping[str, Match], facts: Facts, *, guess: bool) -> Iterator[Finding]:
     """Without `guess`, ambiguous messages are passed over."""
     matched = [(each, evidence) for each in signatures() if (evidence := _evidence(each, seen, facts))]
     certain = {each.code for each, _ in matched if each.code}
@@ -68,7 +68,7 @@ def match_signatures(seen: Mapping[str, Sighting], facts: Facts, *, guess: bool)
         yield from (with_facts(each, with_derived(own_facts)) for each in found)
 
 
-def _evidence(signature: Signature, seen: Mapping[str, Sighting], facts: Facts) -> str | None:
+def _evidence(signature: Signature, seen: Mapping[str, Match], facts: Facts) -> str | None:
     if any(phrase in seen for phrase in signature.unless):
         return None
     if signature.needs and not any(phrase in seen for phrase in signature.needs):

@@ -23,20 +23,20 @@ _VARIABLES = re.compile(
 
 
 def layers(exam: Examination) -> Iterator[Row]:
-    machine, case, trial = exam.machine, exam.case, exam.trial
+    machine, context, probe = exam.machine, exam.context, exam.probe
     yield "Machine", _describe_system(machine)
     yield "GPUs", describe_gpus(machine.nvidia_gpus)
     if machine.driver:
         yield "Driver", machine.driver.version
-    yield "Python", f"{case.inventory.python if case else 'unknown'} at {exam.target.python}"
-    if case is None:
+    yield "Python", f"{context.inventory.python if context else 'unknown'} at {exam.target.python}"
+    if context is None:
         return
-    named = [*case.inventory.tensorflow_builds, *filter(None, map(case.inventory.get, _NOTABLE))]
+    named = [*context.inventory.tensorflow_builds, *filter(None, map(context.inventory.get, _NOTABLE))]
     yield "Packages", ", ".join(map(str, named)) or "none of TensorFlow's"
-    if trial:
-        yield "Import", "works" if trial.imported else "fails"
-        yield from (("Library", path) for path in trial.libraries)
-        yield from (("Library", f"{name} does not load") for name in trial.not_loaded if trial.gpu_count is not None)
+    if probe:
+        yield "Import", "works" if probe.imported else "fails"
+        yield from (("Library", path) for path in probe.libraries)
+        yield from (("Library", f"{name} does not load") for name in probe.not_loaded if probe.gpu_count is not None)
     if compiler := exam.compiler:
         yield "ptxas", f"{compiler.version} at {compiler.ptxas}" if compiler.ptxas else "not found"
         yield "libdevice", str(compiler.libdevice or "not found")
@@ -79,15 +79,20 @@ def _bug_report(findings: Sequence[Finding], exam: Examination | None, anonymise
 
 def _details(exam: Examination) -> Iterator[tuple[str, list[str]]]:
     yield "Environment", [f"{name:<10} {text}" for name, text in layers(exam)]
-    if case := exam.case:
+    if context := exam.context:
         names = {*_NOTABLE, *TENSORFLOW_BUILDS}
         shown = (
-            each for each in case.inventory.packages if each.name in names or _NOTABLE_IN_A_REPORT.fullmatch(each.name)
+            each
+            for each in context.inventory.packages
+            if each.name in names or _NOTABLE_IN_A_REPORT.fullmatch(each.name)
         )
-        yield "CUDA stack", [f"{package.name}=={package.version}" for package in case.inventory.stack]
+        yield "CUDA stack", [f"{package.name}=={package.version}" for package in context.inventory.stack]
         yield "Packages", [f"{package.name}=={package.version}" for package in shown]
-        yield "Variables", [f"{name}={value}" for name, value in sorted(case.env.items()) if _VARIABLES.fullmatch(name)]
-        if manifest := case.manifest:
+        yield (
+            "Variables",
+            [f"{name}={value}" for name, value in sorted(context.env.items()) if _VARIABLES.fullmatch(name)],
+        )
+        if manifest := context.manifest:
             plan = manifest.plan
             yield (
                 "Install",

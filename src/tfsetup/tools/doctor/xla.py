@@ -17,9 +17,9 @@ from tfsetup.model.findings import finding
 from tfsetup.model.report import Finding
 from tfsetup.system.data_files import load_data
 from tfsetup.system.process import run
-from tfsetup.tools.doctor.case import Case
+from tfsetup.tools.doctor.context import Context
 from tfsetup.tools.doctor.hardware import describe_gpus
-from tfsetup.tools.doctor.trial import Trial
+from tfsetup.tools.doctor.import_probe import ImportProbe
 
 _SECONDS_FOR_PTXAS = 20
 _DATA_DIR_FLAG = re.compile(r"""--xla_gpu_cuda_data_dir=(?:"((?:\\.|[^"\\])*)"|'([^']*)'|(\S*))""")
@@ -59,13 +59,13 @@ def _search_rules() -> _SearchRules:
     return load_data(Path(__file__).parent / "data" / "xla.toml", _SearchRules)
 
 
-def find_compiler(case: Case, trial: Trial, release: tuple[int, ...]) -> Compiler:
-    flags = _DATA_DIR_FLAG.findall(trial.variables.get("XLA_FLAGS", ""))
+def find_compiler(context: Context, probe: ImportProbe, release: tuple[int, ...]) -> Compiler:
+    flags = _DATA_DIR_FLAG.findall(probe.variables.get("XLA_FLAGS", ""))
     data_dirs = [Path(re.sub(r"\\(.)", r"\1", double) or single or bare) for double, single, bare in flags[-1:]]
-    roots = list(_roots(case, trial, release))
-    on_path = [Path(folder) for folder in trial.variables.get("PATH", "").split(os.pathsep) if folder]
+    roots = list(_roots(context, probe, release))
+    on_path = [Path(folder) for folder in probe.variables.get("PATH", "").split(os.pathsep) if folder]
     # Activation would put the venv's bin on PATH, and TensorFlow's own guide links ptxas there.
-    folders = [*(each / "bin" for each in data_dirs), *on_path, *(each / "bin" for each in roots), case.target.bin]
+    folders = [*(each / "bin" for each in data_dirs), *on_path, *(each / "bin" for each in roots), context.target.bin]
     libdevice = next((each / _LIBDEVICE for each in (*data_dirs, *roots) if os.path.isfile(each / _LIBDEVICE)), None)
     skipped = None
     for ptxas in dict.fromkeys(folder / _PTXAS for folder in folders):
@@ -80,9 +80,9 @@ def find_compiler(case: Case, trial: Trial, release: tuple[int, ...]) -> Compile
     return skipped or Compiler(None, None, None, libdevice)
 
 
-def _roots(case: Case, trial: Trial, release: tuple[int, ...]) -> Iterator[Path]:
-    places = {"PREFIX": case.inventory.prefix, "CUDA_HOME": trial.variables.get("CUDA_HOME")}
-    places["SITE_PACKAGES"] = case.tensorflow.folder if case.tensorflow else None
+def _roots(context: Context, probe: ImportProbe, release: tuple[int, ...]) -> Iterator[Path]:
+    places = {"PREFIX": context.inventory.prefix, "CUDA_HOME": probe.variables.get("CUDA_HOME")}
+    places["SITE_PACKAGES"] = context.tensorflow.folder if context.tensorflow else None
     for root in _search_rules().roots:
         try:
             folder = string.Template(root.folder).substitute({name: value for name, value in places.items() if value})
@@ -97,18 +97,18 @@ def _version_of(ptxas: Path) -> str | None:
     return match[1] if match else None
 
 
-def check_compiler(case: Case, compiler: Compiler) -> Iterator[Finding]:
+def check_compiler(context: Context, compiler: Compiler) -> Iterator[Finding]:
     # Other builds have a toolkit's path compiled in, so for them only the ops can tell that nothing is found.
-    if case.recipe and compiler.libdevice is None:
+    if context.recipe and compiler.libdevice is None:
         yield finding("libdevice-missing", f"None of the folders that XLA searches holds {_LIBDEVICE}.")
     if compiler.ptxas is None:
-        if case.recipe:
+        if context.recipe:
             yield finding("ptxas-missing", "There is no working ptxas on PATH or in the folders that XLA searches.")
         return
     taken = f"XLA takes {compiler.ptxas}, version {compiler.version}"
     if compiler.refused_as:
         yield finding(compiler.refused_as, f"{taken}, and refuses it.")
-    for gpu in {gpu.compute_capability: gpu for gpu in case.served_gpus}.values():
+    for gpu in {gpu.compute_capability: gpu for gpu in context.served_gpus}.values():
         architecture = f"sm_{(gpu.compute_capability or '').replace('.', '')}"
         answer = run([compiler.ptxas, f"-arch={architecture}", "--version"], timeout=_SECONDS_FOR_PTXAS)
         if not answer.ok:

@@ -6,7 +6,7 @@ from typing import Literal
 from tfsetup.model.base import Value, numbers
 from tfsetup.model.codes import stored_code
 from tfsetup.model.errors import NothingFits
-from tfsetup.model.fixes import Run
+from tfsetup.model.fixes import Command
 from tfsetup.model.machine import Machine
 from tfsetup.recipes.schema import DriverTable
 from tfsetup.tools.driver.needs import Need, matches, needs_of
@@ -156,7 +156,7 @@ def _no_route(machine: Machine, distro: str, need: Need, table: Table) -> Nothin
         "no-driver-package",
         f"tfsetup knows no driver package for the {need.name}{' with NVSwitch' if machine.nvswitch else ''} "
         f"on {distro} ({machine.arch}){why}",
-        [f"Use an image of {', '.join(others)}." if others else "", Run("For the CPU", ("install", "--cpu"))],
+        [f"Use an image of {', '.join(others)}." if others else "", Command("For the CPU", ("install", "--cpu"))],
     )
 
 

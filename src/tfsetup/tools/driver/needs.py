@@ -7,7 +7,7 @@ from packaging.specifiers import SpecifierSet
 from tfsetup.accelerators.cuda.driver_floor import driver_floor, driver_system
 from tfsetup.model.base import numbers
 from tfsetup.model.errors import BadInput, NothingFits
-from tfsetup.model.fixes import Run
+from tfsetup.model.fixes import Command
 from tfsetup.model.machine import Gpu, Machine
 from tfsetup.recipes.gpus import capability_of_pci_id, parse_gpu
 from tfsetup.recipes.schema import DriverTable
@@ -61,6 +61,9 @@ def needs_of(machine: Machine, table: Table, drivers: DriverTable) -> list[Need]
             "unknown-gpu",
             f"tfsetup knows no driver for the {name_of(machine.nvidia_gpus[0])}\n"
             "It is older than Kepler, newer than this tfsetup, or of a generation that cannot be told.",
-            ["Install a driver by NVIDIA's driver installation guide.", Run("Or use the CPU", ("install", "--cpu"))],
+            [
+                "Install a driver by NVIDIA's driver installation guide.",
+                Command("Or use the CPU", ("install", "--cpu")),
+            ],
         )
     return sorted(needs, key=lambda need: numbers(need.capability), reverse=True)

@@ -1,7 +1,7 @@
 """Machines on which a package repository's driver is the wrong thing, with what to do there."""
 
 from tfsetup.model.errors import NothingFits
-from tfsetup.model.fixes import Run
+from tfsetup.model.fixes import Command
 from tfsetup.model.machine import Gpu, Machine
 from tfsetup.tools.driver.needs import name_of
 from tfsetup.tools.driver.table import Table, VirtualGpu
@@ -30,7 +30,7 @@ def refuse_platform(machine: Machine) -> None:
             "unsupported-os", "tfsetup installs drivers only on Linux", "Get the driver from nvidia.com/drivers."
         )
     if machine.os == "macos":
-        raise NothingFits("unsupported-os", "macOS has no NVIDIA driver, and needs none", Run("Run", ("install",)))
+        raise NothingFits("unsupported-os", "macOS has no NVIDIA driver, and needs none", Command("Run", ("install",)))
 
 
 def refuse_without_gpu(machine: Machine) -> None:
@@ -38,7 +38,7 @@ def refuse_without_gpu(machine: Machine) -> None:
         raise NothingFits(
             "no-gpu",
             "there is no NVIDIA GPU, so there is no driver to install",
-            [Run("For the CPU", ("install",)), "For another machine's steps:  tfsetup driver --machine FILE"],
+            [Command("For the CPU", ("install",)), "For another machine's steps:  tfsetup driver --machine FILE"],
         )
 
 

@@ -9,14 +9,14 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tfsetup.environment.state import VenvState
-from tfsetup.install.decide import Decision, decide_for_any_machine
+from tfsetup.install.decide import Choice, decide_for_any_machine
 from tfsetup.install.search import search, wants_newest_patch
 from tfsetup.model.base import minor_of
 from tfsetup.model.errors import NothingFits, TfsetupError
 from tfsetup.model.plan import Plan, Unresolved
 from tfsetup.packages.uv import Uv
 from tfsetup.recipes.schema import Recipes
-from tfsetup.request.job import Job
+from tfsetup.request.options import InstallOptions
 from tfsetup.tools.project.gpus import gained_with, name_gpus
 from tfsetup.tools.project.resolver import uv_for
 
@@ -29,7 +29,7 @@ def cannot_lock(platform: str, error: TfsetupError) -> TfsetupError:
 
 @dataclass(frozen=True)
 class Chooser:
-    install: Job  # of the project, for one described machine
+    install: InstallOptions  # of the project, for one described machine
     recipes: Recipes
     uv: Uv
     scratch: Path
@@ -56,18 +56,18 @@ class Chooser:
                 yield wider
             yield decision.plan
 
-    def _search(self, decision: Decision) -> Decision:
+    def _search(self, decision: Choice) -> Choice:
         if not (decision.plan.requirements or decision.plan.constraints or wants_newest_patch(decision)):
             return decision
         return search(decision, _decide, lambda each: uv_for(each.plan, self.uv), self.scratch)
 
-    def _for_more_gpus(self, decision: Decision) -> Plan | None:
+    def _for_more_gpus(self, decision: Choice) -> Plan | None:
         """The release before, if it serves GPUs that this one does not, and the packages go with it as well."""
         if self.install.request.target == "cpu":
             return None
         release, job = decision.plan.tensorflow, decision.job
 
-        def without_it(reason: str) -> Decision:
+        def without_it(reason: str) -> Choice:
             unresolved = (*job.unresolved, Unresolved(minor_of(release), None, reason))
             return _decide(dataclasses.replace(job, unresolved=unresolved))
 
@@ -80,7 +80,7 @@ class Chooser:
         return None
 
 
-def _decide(job: Job) -> Decision:
+def _decide(job: InstallOptions) -> Choice:
     decision = decide_for_any_machine(job, VenvState(), missing_python="assume")
     if not decision.plan.qualified:
         message = f"TensorFlow {decision.plan.tensorflow} has no recipe, so nothing says what other machines need"

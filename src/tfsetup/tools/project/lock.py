@@ -19,8 +19,8 @@ from tfsetup.packages.project_lock import FORMAT, Header, LockedStack, Pin, Proj
 from tfsetup.packages.uv import Uv
 from tfsetup.packages.variants import Variant, marker_for
 from tfsetup.recipes.load import load_recipes
-from tfsetup.request.job import Job, Project
 from tfsetup.request.locked import locked_request
+from tfsetup.request.options import InstallOptions, Project
 from tfsetup.request.project_table import PLATFORMS
 from tfsetup.tools.project.choice import Chooser, cannot_lock
 from tfsetup.tools.project.gpus import unserved_gpus
@@ -81,7 +81,7 @@ def _required_platforms(job: LockJob) -> tuple[str, ...]:
     return job.project.platforms or (job.here.platform,)
 
 
-def _as_install(job: LockJob, request: Request, scratch: Path) -> Job:
+def _as_install(job: LockJob, request: Request, scratch: Path) -> InstallOptions:
     """Into a new venv on this machine, or else on one that the project names."""
     wanted, platforms = job.project.request, _required_platforms(job)
     machine = job.here if job.here.platform in platforms else machine_of(platforms[0])
@@ -89,7 +89,7 @@ def _as_install(job: LockJob, request: Request, scratch: Path) -> Job:
     target = wanted.target if wanted.target == "cpu" else None
     request = replace(request, target=target, assume_gpus=wanted.assume_gpus, assume_driver=wanted.assume_driver)
     folders = job.project.recipe_folders
-    return Job(
+    return InstallOptions(
         Venv(scratch / "venv"), request, machines=(machine,), recipe_folders=folders, upgrade=job.upgrades_release
     )
 

@@ -11,15 +11,15 @@ from packaging.utils import canonicalize_name
 from tfsetup.detect.machine import detect_machine
 from tfsetup.model.base import Value, numbers, span
 from tfsetup.model.errors import BadInput, TfsetupError
-from tfsetup.model.fixes import Run
+from tfsetup.model.fixes import Command
 from tfsetup.model.plan import Backend, Rejected
 from tfsetup.model.progress import Progress
 from tfsetup.model.requirement import OFFICIAL_BUILDS
 from tfsetup.packages.indexes import load_index_settings
 from tfsetup.packages.project_lock import ProjectLock, StackHeader, read_project_lock
 from tfsetup.packages.uv import Uv
-from tfsetup.request.job import Job, Project
 from tfsetup.request.locked import refuse_stale_lock
+from tfsetup.request.options import InstallOptions, Project
 from tfsetup.request.project import find_project, venv_of
 from tfsetup.system.files import write_by_rename
 from tfsetup.tools.project.lock import Locked, LockJob, lock_project
@@ -43,7 +43,7 @@ def require_project() -> Project:
     project = find_project(with_lock=False)
     if project is None:
         message = "there is no pyproject.toml with [tool.tfsetup] here"
-        raise BadInput("no-project", message, Run("Write that table", ("init",)))
+        raise BadInput("no-project", message, Command("Write that table", ("init",)))
     if project.hooks_only:
         message = f"{project.file} has hooks-only = true, so another tool locks its packages"
         raise BadInput("usage", message, "Run `uv lock` or `poetry lock`, or remove that line.")
@@ -52,13 +52,13 @@ def require_project() -> Project:
 
 def check_lock(project: Project) -> LockSummary:
     if not project.lock_file.exists():
-        raise BadInput("lock-stale", f"there is no {project.lock_file}", Run("Write it", ("lock",)))
+        raise BadInput("lock-stale", f"there is no {project.lock_file}", Command("Write it", ("lock",)))
     lock = read_project_lock(project.lock_file)
     refuse_stale_lock(dataclasses.replace(project, lock=lock))
     return _summary(lock, changed=False)
 
 
-def relock(project: Project, sources: Job, upgrading: Collection[str], progress: Progress) -> LockSummary:
+def relock(project: Project, sources: InstallOptions, upgrading: Collection[str], progress: Progress) -> LockSummary:
     """`sources` has the index, the cache and --upgrade. Versions stay, as they are in the last lock or in the venv."""
     old = _previous_lock(project, progress)
     manifest = sources.venv.read_manifest() if sources.venv.exists else None
@@ -90,8 +90,8 @@ def relock(project: Project, sources: Job, upgrading: Collection[str], progress:
     )
 
 
-def default_job(project: Project, *, upgrade: bool) -> Job:
-    return Job(venv_of(project, None), upgrade=upgrade)
+def default_job(project: Project, *, upgrade: bool) -> InstallOptions:
+    return InstallOptions(venv_of(project, None), upgrade=upgrade)
 
 
 def _previous_lock(project: Project, progress: Progress) -> ProjectLock | None:

@@ -15,16 +15,16 @@ from tfsetup.model.errors import NothingFits, TfsetupError
 from tfsetup.model.plan import Plan
 from tfsetup.model.request import Request
 from tfsetup.model.requirement import parse_named
-from tfsetup.packages.located import with_credentials_from
+from tfsetup.packages.direct_url import with_credentials_from
 from tfsetup.packages.lock import Lock, LockEntry, pinned_versions
-from tfsetup.packages.ownership import Survey
+from tfsetup.packages.ownership import InstalledConstraints
+from tfsetup.packages.platforms import target_of
 from tfsetup.packages.project_lock import LockedStack, ProjectLock, StackHeader
 from tfsetup.packages.resolve import resolve
 from tfsetup.packages.resolve_stack import resolve_stack
 from tfsetup.packages.uv import Uv
 from tfsetup.packages.variants import Variant
 from tfsetup.request.locked import portable_lines
-from tfsetup.tools.bundle.platforms import target_of
 from tfsetup.tools.project.plans import machine_of
 
 _AT_ONCE = 4
@@ -77,7 +77,7 @@ class Resolver:
         plan = replace(without_stack(plan), requirements=tuple(map(self._at_locked_commit, plan.requirements)))
         uv, folder, options = self._arguments(plan)
         try:
-            survey = Survey(preferred=self._preferred(plan))
+            survey = InstalledConstraints(preferred=self._preferred(plan))
             lock = resolve(plan, self.request, uv, folder, options, survey, strict=self._is_strict)
         except TfsetupError as error:
             if not isinstance(error, NothingFits) and error.code not in _PACKAGES_DO_NOT_FIT:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from tfsetup.accelerators.known import ACCELERATORS
 from tfsetup.model.base import numbers
 from tfsetup.model.errors import BadInput, InstallFailed
-from tfsetup.model.fixes import Again
+from tfsetup.model.fixes import RetryWith
 from tfsetup.model.machine import Machine
 from tfsetup.model.plan import Plan
 from tfsetup.model.request import Request
@@ -22,8 +22,8 @@ from tfsetup.packages.project_lock import ProjectLock
 from tfsetup.packages.uv import Uv
 from tfsetup.plan.planner import make_plan
 from tfsetup.recipes.load import load_recipes
-from tfsetup.request.job import Job
 from tfsetup.request.merge import without_gpu_options
+from tfsetup.request.options import InstallOptions
 from tfsetup.request.pip_options import as_project_file, as_requirements_file
 from tfsetup.system.files import read_user_text
 from tfsetup.tools.provision.script import FILES
@@ -45,7 +45,7 @@ def plan_for_any_host(request: Request, recipe_folders: Sequence[Path]) -> Plan:
     return make_plan([_ORDINARY_HOST], _for_any_host(request), load_recipes(recipe_folders), described=True)
 
 
-def plan_that_resolves(job: Job, uv: Uv) -> Plan | None:
+def plan_that_resolves(job: InstallOptions, uv: Uv) -> Plan | None:
     """The release and Python that go with the requirements. None where only the targets can fetch those."""
     from tfsetup.tools.bundle.choose import resolve_for
 
@@ -124,5 +124,8 @@ def refuse_packages_beside(lock: ProjectLock, given: Request) -> None:
         raise BadInput(
             "usage",
             f"{lock.path.name} sets the packages of every host, so no others can be added",
-            ["Add them to the project, then run:  tfsetup lock", Again("Or leave the project out", ("--no-project",))],
+            [
+                "Add them to the project, then run:  tfsetup lock",
+                RetryWith("Or leave the project out", ("--no-project",)),
+            ],
         )

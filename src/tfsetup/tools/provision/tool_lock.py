@@ -17,7 +17,7 @@ from packaging.metadata import parse_email
 
 from tfsetup.model.errors import BadInput
 from tfsetup.packages.indexes import load_index_settings
-from tfsetup.packages.resolve import for_python
+from tfsetup.packages.platforms import for_python
 from tfsetup.packages.uv import Uv
 from tfsetup.packages.uv_failures import cause_of
 from tfsetup.system import process

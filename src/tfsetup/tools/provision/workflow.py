@@ -11,7 +11,7 @@ from tfsetup.accelerators.known import accelerator_of
 from tfsetup.environment.venv import Venv
 from tfsetup.model.base import minor_of, numbers
 from tfsetup.model.errors import BadInput, NothingFits
-from tfsetup.model.fixes import Again
+from tfsetup.model.fixes import RetryWith
 from tfsetup.model.plan import Plan
 from tfsetup.model.redact import redact
 from tfsetup.model.request import Request
@@ -19,7 +19,7 @@ from tfsetup.packages.indexes import load_index_settings
 from tfsetup.packages.lock import Lock
 from tfsetup.packages.project_lock import ProjectLock
 from tfsetup.packages.uv import Uv
-from tfsetup.request.job import Job
+from tfsetup.request.options import InstallOptions
 from tfsetup.system.files import write_by_rename
 from tfsetup.tools.bundle.pythons import find_download
 from tfsetup.tools.provision import formats
@@ -111,7 +111,9 @@ def _plan(job: ProvisionJob, request: Request, uv: Uv, is_settled: bool) -> Plan
     has_choice = job.kind is Format.DOCKERFILE or not is_named
     if job.lock or not (is_settled and has_choice and (plan.requirements or request.tensorflow == "")):
         return plan
-    return plan_that_resolves(Job(Venv(Path(job.venv)), request, recipe_folders=job.recipe_folders), uv) or plan
+    return (
+        plan_that_resolves(InstallOptions(Venv(Path(job.venv)), request, recipe_folders=job.recipe_folders), uv) or plan
+    )
 
 
 def _can_download_python(plan: Plan, uv: Uv) -> bool:
@@ -124,7 +126,7 @@ def _no_python(plan: Plan) -> NothingFits:
         "no-python",
         f"TensorFlow {plan.tensorflow} needs Python {plan.python}, which a fresh host lacks and uv cannot download",
         [
-            Again("If the hosts have it", ("--python", plan.python)),
+            RetryWith("If the hosts have it", ("--python", plan.python)),
             "Or build an image, which starts from that Python: --format dockerfile",
         ],
     )

@@ -14,7 +14,7 @@ from tfsetup.model.machine import Machine
 from tfsetup.model.manifest import Manifest
 from tfsetup.model.variables import device_environment
 from tfsetup.payload.startup import MARKER, with_variables
-from tfsetup.request.exclusive import refuse_together
+from tfsetup.request.values import refuse_together
 
 
 def activated_environment(venv: Venv, manifest: Manifest | None) -> dict[str, str]:

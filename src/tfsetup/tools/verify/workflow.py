@@ -14,7 +14,7 @@ from tfsetup.install.verification import verify_existing
 from tfsetup.model.progress import Progress
 from tfsetup.model.report import Report
 from tfsetup.packages.installed import Package
-from tfsetup.request.exclusive import refuse_together
+from tfsetup.request.values import refuse_together
 from tfsetup.tools.doctor.environments import choose_target
 from tfsetup.tools.doctor.inventory import PythonDoesNotStart, take_inventory
 from tfsetup.verify.runner import verify_venv

@@ -7,7 +7,7 @@ from typing import Literal
 from tfsetup.environment.previous import read_previous
 from tfsetup.environment.state import read_state
 from tfsetup.environment.venv import Venv, require_venv
-from tfsetup.install.drift import find_drift
+from tfsetup.install.manage.drift import find_drift
 from tfsetup.model.base import Value
 from tfsetup.model.errors import BadInput
 from tfsetup.model.machine import gpu_name
@@ -43,7 +43,7 @@ def read_status(named: Path | None) -> Status:
     drift = find_drift(venv, state, manifest)
     install = f"tfsetup install {venv.option}" if named else "tfsetup install"
     if project:
-        from tfsetup.install.project_drift import is_lock_stale, project_drift
+        from tfsetup.install.manage.project_drift import is_lock_stale, project_drift
 
         drift += project_drift(project, venv, manifest)
         install = f"tfsetup lock && {install}" if is_lock_stale(project) else install

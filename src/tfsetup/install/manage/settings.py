@@ -52,7 +52,7 @@ def effective_settings(manifest: Manifest, environment: Mapping[str, str]) -> di
 def change_settings(venv: Venv, given: Settings, reset: Collection[str], progress: Progress) -> bool:
     """Says whether anything changed."""
     venv.require_manifest()
-    with Transaction(venv).turn(progress):
+    with Transaction(venv).begin(progress):
         old = venv.require_manifest()
         settings = overlay(replace(old.request.settings, **dict.fromkeys(reset)), given)
         request, plan = replace(old.request, settings=settings), old.plan

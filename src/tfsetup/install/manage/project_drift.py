@@ -11,9 +11,9 @@ from tfsetup.model.manifest import Manifest
 from tfsetup.model.requirement import allows_python, in_short
 from tfsetup.packages.lock import not_among
 from tfsetup.packages.variants import Variant
-from tfsetup.request.job import Job, Project
 from tfsetup.request.locked import changes_since_lock, under_lock
 from tfsetup.request.merge import merge_request, storable
+from tfsetup.request.options import InstallOptions, Project
 
 _KEYS = {"tensorflow": "tf", "assume_gpus": "assume-gpu"}
 _NOT_COMPARED = ("project_keys", "project_lines", "settings", "sources", "listed")
@@ -45,7 +45,7 @@ def project_drift(project: Project, venv: Venv, manifest: Manifest) -> Iterator[
 
 
 def _changed_keys(project: Project, venv: Venv, manifest: Manifest) -> list[str]:
-    merged = merge_request(Job(venv, project=project), manifest).request
+    merged = merge_request(InstallOptions(venv, project=project), manifest).request
     old, new = (asdict(each) | asdict(each.settings) for each in (manifest.request, storable(merged)))
     keys = [name for name in new if name not in _NOT_COMPARED and (new[name] or None) != (old[name] or None)]
     if "tensorboard" in keys and new["tensorboard"] is None:  # a venv keeps it unless the project says no

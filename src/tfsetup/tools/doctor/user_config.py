@@ -13,7 +13,7 @@ from tfsetup.model.findings import finding
 from tfsetup.model.report import Finding
 from tfsetup.system.files import read_user_text
 from tfsetup.system.quoting import command_line
-from tfsetup.tools.doctor.case import Case
+from tfsetup.tools.doctor.context import Context
 
 _IMPORTED_NAMES = ("tensorflow", "keras", "numpy")
 _HOOK_FILES = ("tfsetup.pth", "_tfsetup_startup.py")
@@ -26,11 +26,13 @@ def check_place(venv: Venv) -> Iterator[Finding]:
         yield finding("venv-moved", f"The venv is in {venv.root}, and its scripts name {old}.")
 
 
-def check_local_files(case: Case) -> Iterator[Finding]:
-    folders = case.folders_on("PYTHONPATH")
+def check_local_files(context: Context) -> Iterator[Finding]:
+    folders = context.folders_on("PYTHONPATH")
     with contextlib.suppress(OSError):  # the working folder may have been deleted
         folders.insert(0, os.getcwd())
-    installed_in = {package.folder for package in case.inventory.packages if package.name.startswith(_IMPORTED_NAMES)}
+    installed_in = {
+        package.folder for package in context.inventory.packages if package.name.startswith(_IMPORTED_NAMES)
+    }
     for folder in (Path(os.path.realpath(each)) for each in folders):
         for name in _IMPORTED_NAMES if folder not in installed_in else ():
             module, package = folder / f"{name}.py", folder / name
@@ -41,32 +43,32 @@ def check_local_files(case: Case) -> Iterator[Finding]:
                 yield finding("local-file-shadows-tensorflow", f"`import {name}` here finds {own}.", fix=fix)
 
 
-def check_keras_settings(case: Case) -> Iterator[Finding]:
-    keras = case.inventory.get("keras")
+def check_keras_settings(context: Context) -> Iterator[Finding]:
+    keras = context.inventory.get("keras")
     if keras is None or keras.parsed_version.major < 3:
         return
-    if (legacy := case.setting("TF_USE_LEGACY_KERAS")) in ("1", "true", "True"):
-        if case.inventory.get("tf-keras") is None:
+    if (legacy := context.setting("TF_USE_LEGACY_KERAS")) in ("1", "true", "True"):
+        if context.inventory.get("tf-keras") is None:
             yield finding("keras-3-needs-tf-keras", f"TF_USE_LEGACY_KERAS={legacy}, and tf-keras is not installed.")
         return
-    source, backend = _keras_backend(case)
+    source, backend = _keras_backend(context)
     if backend != "tensorflow":
-        missing = case.inventory.get(backend) is None
+        missing = context.inventory.get(backend) is None
         seen = f"{source} selects {backend!r}{', which is not installed' if missing else ''}."
         yield finding("keras-backend-not-tensorflow", seen, severity="error" if missing else None)
 
 
-def _keras_backend(case: Case) -> tuple[str, str]:
-    if chosen := case.setting("KERAS_BACKEND"):
+def _keras_backend(context: Context) -> tuple[str, str]:
+    if chosen := context.setting("KERAS_BACKEND"):
         return "KERAS_BACKEND", chosen
-    settings = Path(os.path.expanduser(case.env.get("KERAS_HOME", "~/.keras")), "keras.json")
+    settings = Path(os.path.expanduser(context.env.get("KERAS_HOME", "~/.keras")), "keras.json")
     with contextlib.suppress(BadInput, ValueError, TypeError, KeyError, RecursionError):
         return str(settings), str(json.loads(read_user_text(settings, "Keras settings"))["backend"])
     return "", "tensorflow"
 
 
-def check_hook(case: Case) -> Iterator[Finding]:
-    if case.manifest is None or not case.manifest.plan.env:
+def check_hook(context: Context) -> Iterator[Finding]:
+    if context.manifest is None or not context.manifest.plan.env:
         return
-    if not any(all((folder / name).exists() for name in _HOOK_FILES) for folder in case.inventory.search_path):
+    if not any(all((folder / name).exists() for name in _HOOK_FILES) for folder in context.inventory.search_path):
         yield finding("hooks-missing", f"The venv's site-packages lacks {' or '.join(_HOOK_FILES)}.")

@@ -1,5 +1,6 @@
 """The platform and Python that a bundle's wheels are chosen for, which need not be this machine's."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -9,7 +10,8 @@ from packaging.version import Version
 from tfsetup.model.base import numbers
 from tfsetup.model.machine import Machine
 from tfsetup.model.plan import Plan
-from tfsetup.packages.resolve import for_python
+from tfsetup.packages.conflict import refuse_broken_requirements as refuse_broken_requirements
+from tfsetup.packages.hashes import with_hashes as with_hashes
 from tfsetup.packages.uv import Uv
 
 # Where a machine file does not say.
@@ -62,3 +64,8 @@ def target_of(machines: Sequence[Machine], python: str) -> Target:
     level = 28 if glibc == 27 else max((minor for minor in _GLIBC_MINORS_OF_UV if minor <= glibc), default=17)
     platform_tags = tuple(f"{name}_{arch}" for name in (*names, "linux") if name)
     return Target(python, f"{arch}-manylinux_2_{level}", platform_tags, {})
+
+
+def for_python(version: str) -> list[str]:
+    """uv's options for a Python that need not be here. Given no interpreter, it would search for one or download it."""
+    return ["--python-version", version, "--python", sys.executable]

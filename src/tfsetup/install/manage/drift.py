@@ -15,8 +15,8 @@ from tfsetup.install.failures import describe_hardware
 from tfsetup.model.manifest import Manifest
 from tfsetup.model.plan import outside_limits
 from tfsetup.model.requirement import local_path, rival_builds
+from tfsetup.packages.direct_url import changed_sources
 from tfsetup.packages.installed import Package, versions_of
-from tfsetup.packages.located import changed_sources
 
 
 def find_drift(venv: Venv, state: VenvState, manifest: Manifest) -> list[str]:

@@ -89,7 +89,7 @@ def uninstall(venv: Venv, progress: Progress) -> Removal:
     transaction = Transaction(venv)
     if not transaction.has_leftovers:
         venv.require_manifest()
-    with transaction.turn(progress):
+    with transaction.begin(progress):
         removal = plan_removal(venv, venv.require_manifest())
         if removal.removes_venv:
             transaction.discard_venv(removal.files)

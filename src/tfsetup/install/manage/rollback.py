@@ -24,7 +24,7 @@ from tfsetup.environment.venv import Venv, require_venv
 from tfsetup.install import interpreter
 from tfsetup.install.sync import restore_shared_files
 from tfsetup.model.errors import BadInput, NothingFits
-from tfsetup.model.fixes import Run
+from tfsetup.model.fixes import Command
 from tfsetup.model.progress import Progress
 from tfsetup.model.request import Request
 from tfsetup.model.requirement import in_short
@@ -33,7 +33,7 @@ from tfsetup.packages.installed import Package
 from tfsetup.packages.lock import read_lock
 from tfsetup.packages.ownership import is_tfsetups, needed_by
 from tfsetup.packages.uv import Uv
-from tfsetup.request.job import Job
+from tfsetup.request.options import InstallOptions
 
 
 def find_previous(venv: Venv, progress: Progress) -> Previous | None:
@@ -57,14 +57,14 @@ def find_previous(venv: Venv, progress: Progress) -> Previous | None:
             f"there is no earlier state of {venv.root} to go back to\n"
             "tfsetup has not changed its packages since the first install.",
             [
-                Run("To undo what pip or uv changed", ("install", "--venv", str(venv.root))),
-                Run("To remove what tfsetup added", ("uninstall", "--venv", str(venv.root))),
+                Command("To undo what pip or uv changed", ("install", "--venv", str(venv.root))),
+                Command("To remove what tfsetup added", ("uninstall", "--venv", str(venv.root))),
             ],
         )
     return previous
 
 
-def rollback_job(job: Job, previous: Previous | None) -> Job:
+def rollback_job(job: InstallOptions, previous: Previous | None) -> InstallOptions:
     """An install from the lock that the last change kept."""
     venv = job.venv
     python = _earlier_python(previous) if previous and previous.python != venv.python_version else None
@@ -100,7 +100,7 @@ def give_back(venv: Venv, previous: Previous, progress: Progress, *, dry_run: bo
     if dry_run:
         return _changes(venv, read_state(venv), previous)
     transaction = Transaction(venv)
-    with transaction.turn(progress):
+    with transaction.begin(progress):
         state, stage = read_state(venv), transaction.stage
         changes = _changes(venv, state, previous)
         transaction.clone()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from tfsetup.environment.payloads import run_payload
 from tfsetup.model.findings import catalogue, finding, has_error
 from tfsetup.model.report import Finding
-from tfsetup.tools.doctor.case import Case
+from tfsetup.tools.doctor.context import Context
 from tfsetup.tools.doctor.logs import recognise
 
 _SECONDS_TO_EXIT = 10
@@ -15,7 +15,7 @@ _NOT_LOADED = re.compile(r"Could not load dynamic library '([^']+)'; dlerror: (.
 
 
 @dataclass(frozen=True)
-class Trial:
+class ImportProbe:
     log: str
     failure: str | None = None  # how the import or the listing of GPUs ended, if badly
     hung: bool = False
@@ -33,13 +33,13 @@ class Trial:
         return {name: reason for name, reason in _NOT_LOADED.findall(self.log) if "nvinfer" not in name}
 
 
-def start_tensorflow(case: Case, seconds: float, *, list_gpus: bool) -> Trial:
+def start_tensorflow(context: Context, seconds: float, *, list_gpus: bool) -> ImportProbe:
     # Only at this level of detail does TensorFlow name the library that fails.
-    env = {**case.env, "TF_CPP_VMODULE": "dso_loader=1"}
+    env = {**context.env, "TF_CPP_VMODULE": "dso_loader=1"}
     if not list_gpus:
         env["CUDA_VISIBLE_DEVICES"] = "-1"
     outcome = run_payload(
-        case.target,
+        context.target,
         "library_probe",
         {"seconds": seconds, "list_gpus": list_gpus},
         env=env,
@@ -56,7 +56,7 @@ def start_tensorflow(case: Case, seconds: float, *, list_gpus: bool) -> Trial:
         failure = f"{step} did not finish within {seconds:g} seconds."
     elif not outcome.finished:
         failure = f"{step}: the process {outcome.process.ending}."
-    return Trial(
+    return ImportProbe(
         log=outcome.log,
         failure=failure,
         hung=outcome.process.timed_out,
@@ -76,16 +76,16 @@ def faults_in(log: str, facts: Mapping[str, str], *, on_gpu: bool, guess: bool =
     return [each for each in found if on_gpu or not catalogue()[each.code].gpu]
 
 
-def check_start(case: Case, trial: Trial, known: list[Finding]) -> Iterator[Finding]:
+def check_start(context: Context, probe: ImportProbe, known: list[Finding]) -> Iterator[Finding]:
     """Why TensorFlow did not start. What is `known` to be wrong with the packages needs no echo."""
-    if trial.failure is None:
+    if probe.failure is None:
         return
-    if trial.hung:
-        yield finding("driver-hung" if trial.imported else "import-hangs", trial.failure)
+    if probe.hung:
+        yield finding("driver-hung" if probe.imported else "import-hangs", probe.failure)
         return
     explained = has_error(each for each in known if not catalogue()[each.code].gpu)
-    recognised = faults_in(f"{trial.log}\n{trial.failure}", case.facts, on_gpu=trial.imported, guess=not explained)
+    recognised = faults_in(f"{probe.log}\n{probe.failure}", context.facts, on_gpu=probe.imported, guess=not explained)
     recognised = [each for each in recognised if each.code != "tensorflow-missing"]  # its metadata is there
     yield from recognised
     if not explained and not has_error(recognised):
-        yield finding("ops-failed" if trial.imported else "import-failed", trial.failure)
+        yield finding("ops-failed" if probe.imported else "import-failed", probe.failure)

@@ -8,7 +8,7 @@ from tfsetup.model.errors import NothingFits
 from tfsetup.model.plan import Plan
 from tfsetup.model.redact import redact
 from tfsetup.model.requirement import name_of, rival_builds, satisfies
-from tfsetup.packages.ownership import Demand
+from tfsetup.packages.ownership import InstalledRequirement
 from tfsetup.packages.uv_failures import names_in, write_log
 from tfsetup.system.process import Finished
 
@@ -17,18 +17,18 @@ _LONGEST_QUOTED_PROOF = 500
 _ABOUT_PYTHON = re.compile(r"Python|no (usable )?wheels|no source distribution")
 
 
-class Clash(NothingFits):
-    def __init__(self, message: str, fix: str, culprits: list[str], proof: str = "", may_yield: bool = False) -> None:
+class ResolutionConflict(NothingFits):
+    def __init__(self, message: str, fix: str, culprits: list[str], proof: str = "", can_relax: bool = False) -> None:
         super().__init__("requirements-clash", message, fix)
         self.culprits = culprits  # the user's requirements and packages that take part
         self.proof = proof
-        self.may_yield = may_yield  # a resolution that is not strict would have gone on
+        self.can_relax = can_relax  # a resolution that is not strict would have gone on
 
     @property
     def depends_on_python(self) -> bool:
         return bool(_ABOUT_PYTHON.search(self.proof))
 
-    def with_proof(self) -> "Clash":
+    def with_proof(self) -> "ResolutionConflict":
         """For the one that the user gets to see."""
         if len(self.proof) <= _LONGEST_QUOTED_PROOF:
             self.message = f"{self.message}\n{self.proof}".strip()
@@ -46,7 +46,9 @@ def proof_of(finished: Finished) -> str:
     return redact(re.sub(r"\n +", "\n", text).strip())
 
 
-def clash(finished: Finished, plan: Plan, demands: Iterable[Demand], *, may_yield: bool, only_wheels: bool) -> Clash:
+def clash(
+    finished: Finished, plan: Plan, demands: Iterable[InstalledRequirement], *, can_relax: bool, only_wheels: bool
+) -> ResolutionConflict:
     proof = proof_of(finished)
     mentioned = names_in(proof)
     lines = [redact(line) for line in (*plan.requirements, *plan.constraints) if name_of(line) in mentioned]
@@ -73,14 +75,14 @@ def clash(finished: Finished, plan: Plan, demands: Iterable[Demand], *, may_yiel
     elif only_wheels and "no usable wheels" in proof:
         fix = "One of them has no wheel. To build it, use --no-only-wheels, and remove any --only-binary."
     culprits = lines + [each.package for each in demands]
-    return Clash(message, fix, list(dict.fromkeys(culprits)), proof, may_yield)
+    return ResolutionConflict(message, fix, list(dict.fromkeys(culprits)), proof, can_relax)
 
 
 def _first(lines: list[str]) -> list[str]:
     return lines if len(lines) <= _MOST_LINES else [*lines[:_MOST_LINES], f"and {len(lines) - _MOST_LINES} more"]
 
 
-def refuse_broken_demands(versions: dict[str, str | None], demands: Iterable[Demand]) -> None:
+def refuse_broken_requirements(versions: dict[str, str | None], demands: Iterable[InstalledRequirement]) -> None:
     """`versions` is what the venv is going to have. None marks a package that it cannot have."""
     for demand in demands:
         name = demand.requirement.name
@@ -91,7 +93,7 @@ def refuse_broken_demands(versions: dict[str, str | None], demands: Iterable[Dem
             why = f"and this would install {version}"
         else:
             continue
-        raise Clash(
+        raise ResolutionConflict(
             f"your {demand.package} needs {name}{demand.requirement.specifier}, {why}",
             "Give TensorFlow a venv of its own with --venv DIR, or change that package first.",
             [demand.package],

@@ -22,7 +22,7 @@ from tfsetup.tools.doctor.inventory import Inventory
 
 
 @dataclass(frozen=True)
-class Case:
+class Context:
     target: Environment
     machine: Machine
     manifest: Manifest | None

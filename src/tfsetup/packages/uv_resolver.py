@@ -13,7 +13,7 @@ from tfsetup.system.process import Finished
 
 
 @dataclass(frozen=True)
-class Compiler:
+class UvResolver:
     uv: Uv
     scratch: Path
     target: Sequence[str | Path]  # uv's options for the Python and platform

@@ -1,7 +1,8 @@
-"""Versions of TensorFlow, Python and the driver, as people type them."""
+"""The values of options as people type them: versions, devices and sizes."""
 
 import os
 import re
+from collections.abc import Mapping
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
@@ -77,3 +78,61 @@ def parse_driver(text: str) -> str:
             "Give the driver's version as nvidia-smi shows it, such as 550.54.15, and not a CUDA version.",
         )
     return match[1]
+
+
+def refuse_together(one_of: Mapping[str, object], none_of: Mapping[str, object] | None = None) -> None:
+    """At most one of `one_of` may be given, and with it none of `none_of`. Each maps an option to its value."""
+    first = [name for name, value in one_of.items() if value]
+    given = first + [name for name, value in (none_of or {}).items() if value]
+    if first and len(given) > 1:
+        raise BadInput("usage", f"{given[0]} cannot go with {given[1]}", "Give one of them.")
+
+
+_MIB_PER_UNIT = {"m": 1, "g": 1024, "t": 1024**2}
+_SMALLEST_MIB, _LARGEST_MIB = 64, 16 * 1024**2
+
+
+def parse_memory_limit(text: str) -> str:
+    """As "4096MiB" or "50%". GB means GiB, as it does on a graphics card's box."""
+    match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]{1,6})?) ?(%|([mgt])(?:i?b)?)", text.strip().lower())
+    if match and match[2] == "%" and 1 <= float(match[1]) <= 100:
+        return f"{float(match[1]):g}%"
+    if (
+        match
+        and match[3]
+        and _SMALLEST_MIB <= (mib := round(float(match[1]) * _MIB_PER_UNIT[match[3]])) <= _LARGEST_MIB
+    ):
+        return f"{mib}MiB"
+    raise BadInput(
+        "bad-memory-limit",
+        f"--memory-limit {text!r} is not a usable size",
+        "Give a size with its unit, from 64MiB to 16TiB (4GiB), or a share from 1% to 100% (50%).",
+    )
+
+
+_INDEX = re.compile(r"[0-9]{1,4}")
+_UUID = re.compile(r"(?i)(GPU|MIG)-((?:GPU-)?[0-9a-f][0-9a-f/-]{0,60})")
+_FIX = "Give indices (0,1), UUIDs (GPU-8f2c...) or all. `tfsetup detect` lists them."
+
+
+def parse_devices(text: str) -> tuple[str, ...]:
+    """CUDA silently drops what follows a bad entry, and sees no GPU after a repeated one, so both are refused."""
+    words = text.replace(",", " ").split()
+    if [word.lower() for word in words] == ["all"]:
+        return ("all",)
+    if words in ([], ["-1"], ["none"]):
+        raise BadInput("bad-devices", f"--devices {text!r} names no GPU", "To use no GPU: --cpu")
+    devices = tuple(_parse_device(word) for word in words)
+    if len(set(devices)) < len(devices):
+        raise BadInput("bad-devices", f"--devices {text!r} names a GPU twice", _FIX)
+    if len({device.isdigit() for device in devices}) > 1:
+        raise BadInput("bad-devices", f"--devices {text!r} mixes indices and UUIDs, which CUDA does not allow", _FIX)
+    return devices
+
+
+def _parse_device(word: str) -> str:
+    if _INDEX.fullmatch(word):
+        return str(int(word))
+    if match := _UUID.fullmatch(word):
+        return f"{match[1].upper()}-{match[2].lower().replace('gpu', 'GPU')}"
+    raise BadInput("bad-devices", f"{word!r} in --devices is neither an index nor a UUID", _FIX)

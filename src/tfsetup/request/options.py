@@ -33,7 +33,7 @@ class Project:
 
 
 @dataclass(frozen=True)
-class Job:
+class InstallOptions:
     """None and empty mean that the option was omitted, so the venv's manifest supplies it."""
 
     venv: Venv
