@@ -5,6 +5,7 @@ import sys
 import pytest
 from hypothesis import settings
 from support.running import REAL_RELEASE, ROOT, missing, run, tfsetup
+from support.team import Team
 from support.tiny import Tiny
 from uv import find_uv_bin
 
@@ -61,3 +62,8 @@ def tiny(tmp_path):
     world = Tiny(tmp_path)
     yield world
     world.index.close()
+
+
+@pytest.fixture
+def team(tiny):
+    return Team(tiny)

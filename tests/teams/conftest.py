@@ -1,7 +1,0 @@
-import pytest
-from support.team import Team
-
-
-@pytest.fixture
-def team(tiny):
-    return Team(tiny)
