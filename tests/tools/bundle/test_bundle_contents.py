@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import tomli
 import tomli_w
-from install.test_retry import WITH_STAND_IN_OPS
+from choose.test_retry import WITH_STAND_IN_OPS
 from support.index import Index
 from support.running import STANDIN, run
 from support.tiny import CUDA_PINS, PYTHON, contents
