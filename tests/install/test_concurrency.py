@@ -7,6 +7,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+from tfsetup.detect.machine import detect_machine
 from tfsetup.environment.venv import Venv
 from tfsetup.install.workflow import install
 from tfsetup.model.progress import Progress
@@ -23,7 +24,7 @@ def test_a_setting_saved_during_a_verification_is_kept(tiny, monkeypatch):
         tiny.tfsetup("config", "--venv", tiny.venv, "--threads", "3")
         return ()
 
-    assert install(InstallOptions(Venv(tiny.venv)), Progress(), meanwhile).state == "failed"
+    assert install(Venv(tiny.venv), InstallOptions(), detect_machine(), Progress(), meanwhile).state == "failed"
     assert (tiny.manifest["state"], tiny.manifest["request"]["settings"]["threads"]) == ("failed", 3)
 
 

@@ -20,6 +20,7 @@ from tfsetup.packages.builds import build_wheel, without_wheels
 from tfsetup.packages.indexes import IndexSettings
 from tfsetup.packages.lock import read_lock
 from tfsetup.packages.uv import Uv
+from tfsetup.packages.uv_resolver import UvResolver
 
 
 def requiring(tiny, text, *arguments, name="r.txt", **options):
@@ -94,10 +95,11 @@ def test_an_editable_project_chooses_the_release_and_its_new_dependencies_are_no
 def test_wheels_are_built_for_a_bundle(tiny):
     tiny.index.wheels.update([make_sdist("plain", "1.0")])
     commit(tiny.root / "repository", "n = 1")
-    plan = install(tiny, "plain", "friend", f"git+{(tiny.root / 'repository').as_uri()}").json["plan"]
-    plan, lock = decode(plan, Plan, "the plan", ""), read_lock(tiny.venv / "tfsetup/lock.txt")
+    shown = install(tiny, "plain", "friend", f"git+{(tiny.root / 'repository').as_uri()}").json["plan"]
+    plan = decode(shown | {"reasons": []}, Plan, "the plan", "")
+    lock = read_lock(tiny.venv / "tfsetup/lock.txt")
     uv = Uv(IndexSettings(uv_environment={"UV_DEFAULT_INDEX": tiny.index.url, "UV_NO_CONFIG": "1"}), tiny.root / "c")
-    entries = without_wheels(lock, plan, uv, tiny.root, ["--python", sys.executable])
+    entries = without_wheels(lock, plan, UvResolver(uv, tiny.root, ["--python", sys.executable]))
     wheels = [build_wheel(entry, lock, plan, uv, Path(sys.executable), tiny.project) for entry in entries]
     assert sorted(zipfile.ZipFile(wheel).namelist()[0] for wheel in wheels) == ["gitdep.py", "plain.py"]
 

@@ -6,7 +6,7 @@ import pytest
 from support.overlays import bare_venv
 
 from tfsetup.environment.relocate import relocate
-from tfsetup.packages.uv_failures import failure
+from tfsetup.packages.uv_failures import UvFailure
 from tfsetup.system.process import Finished
 
 
@@ -28,7 +28,7 @@ def test_the_stage_leaves_no_trace_where_backslashes_are_doubled(tmp_path):
 )
 def test_a_loaded_dll_is_told_from_other_files_that_cannot_be_removed(reason, code):
     said = rf"error: failed to remove file `C:\p\.venv\Lib\site-packages\numpy.libs/openblas.dll`: {reason}"
-    assert failure(Finished(2, "", said)).code == code
+    assert UvFailure(Finished(2, "", said)).error().code == code
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,13 @@ import msgspec
 import pytest
 from support.running import ROOT
 
+from tfsetup.accelerators.planner_input import ExistingVenv, PlannerInput
 from tfsetup.model.base import minor_of
 from tfsetup.model.errors import NothingFits
 from tfsetup.model.machine import Machine
+from tfsetup.model.plan_record import plan_record
 from tfsetup.model.request import Request
 from tfsetup.plan.planner import make_plan
-from tfsetup.plan.scope import ExistingVenv
 from tfsetup.recipes.load import load_recipes
 
 MACHINES = {case["name"]: case["machine"] for case in json.loads((ROOT / "tests/machines.json").read_text())}
@@ -19,7 +20,9 @@ MACHINES = {case["name"]: case["machine"] for case in json.loads((ROOT / "tests/
 
 def plan(machine, *requirements, missing_python="download", **changes):
     described = msgspec.convert(MACHINES[machine] | changes, Machine)
-    return make_plan([described], Request(requirements=requirements), load_recipes(), missing_python=missing_python)
+    return make_plan(
+        PlannerInput([described], Request(requirements=requirements), load_recipes(), missing_python=missing_python)
+    )
 
 
 @pytest.mark.parametrize(
@@ -54,14 +57,14 @@ def test_a_projects_own_pin_beats_a_limit_only_in_an_old_release():
 def test_windows_gets_the_old_release_for_its_gpu_only_when_asked():
     newest = plan("Windows, GPU demanded")
     assert newest.backend == "cpu"
-    assert all(way in newest.reasons[0] for way in ("--gpu --tf 2.10", "wsl --install"))
+    assert all(way in plan_record(newest).reasons[0] for way in ("--gpu --tf 2.10", "wsl --install"))
     assert plan("Windows, GPU demanded", "tensorflow==2.10.*").backend == "cuda"
 
 
 def plan_on(pythons, venv=None, **request):
     described = msgspec.convert(MACHINES["Linux laptop"] | {"pythons": pythons}, Machine)
     venv = venv or ExistingVenv()
-    return make_plan([described], Request(**request), load_recipes(), venv=venv, missing_python="refuse")
+    return make_plan(PlannerInput([described], Request(**request), load_recipes(), venv=venv, missing_python="refuse"))
 
 
 @pytest.mark.parametrize(

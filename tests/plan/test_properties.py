@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from packaging.version import Version
 from support.frozen import frozen_recipes
 
+from tfsetup.accelerators.planner_input import PlannerInput
 from tfsetup.model.base import numbers
 from tfsetup.model.errors import NothingFits
 from tfsetup.model.machine import Driver, Gpu, Libc, Machine
@@ -55,7 +56,7 @@ requests = st.builds(
 
 def plan_or_none(machine, request):
     try:
-        return make_plan([machine], request, RECIPES)
+        return make_plan(PlannerInput([machine], request, RECIPES))
     except NothingFits as refusal:
         assert refusal.code and refusal.message and refusal.fix
         return None
@@ -63,7 +64,7 @@ def plan_or_none(machine, request):
 
 def assert_serves(plan, gpu, driver):
     release, capability = numbers(plan.tensorflow)[1], numbers(gpu.compute_capability)
-    version = {name.rpartition("-cu")[0]: Version(each) for name, each in plan.packages.items()}
+    version = {name.rpartition("-cu")[0]: Version(each) for name, each in plan.stack.packages.items()}
     assert capability >= ((6, 0) if release >= 17 else (5, 0) if release >= 15 else (3, 5))
     assert capability not in [(10, 7), (11, 0), (13, 0)]
     assert driver >= ((525, 60) if release >= 15 else (450, 80))
@@ -86,7 +87,7 @@ def test_a_plan_has_code_for_every_visible_gpu_and_gpu_never_means_cpu(machine, 
         return
     assert plan.reasons
     assert request.target != "gpu" or plan.backend != "cpu"
-    assert len(plan.rejected) == 22 - numbers(plan.tensorflow)[1]
+    assert len(plan.rejections) == 22 - numbers(plan.tensorflow)[1]
     if plan.backend == "cuda":
         visible = plan.env.get("CUDA_VISIBLE_DEVICES")
         assert request.settings.devices != ("all",) or visible is None

@@ -13,6 +13,7 @@ from recipe_tools.wheels import SOURCE_ONLY
 from recipe_tools.write import recipe_text
 
 from tfsetup.accelerators.cuda.fit import served_by
+from tfsetup.accelerators.planner_input import PlannerInput
 from tfsetup.model.base import numbers
 from tfsetup.model.machine import Gpu, Machine
 from tfsetup.model.plan import outside_limits
@@ -117,7 +118,7 @@ def test_a_stack_with_field_evidence_comes_before_those_without(cuda):
 
 def plan_for(minor, gpu):
     request = Request(target="gpu", tensorflow=f"=={minor}.*", assume_gpus=(Gpu(compute_capability=gpu),))
-    return make_plan([Machine(os="linux", arch="x86_64")], request, RECIPES)
+    return make_plan(PlannerInput([Machine(os="linux", arch="x86_64")], request, RECIPES))
 
 
 @pytest.mark.parametrize(
@@ -132,7 +133,7 @@ def plan_for(minor, gpu):
 )
 def test_a_pin_that_fails_in_the_field_is_replaced_and_ruled_out(minor, gpu, package, released, wanted):
     plan = plan_for(minor, gpu)
-    assert plan.packages[package] in SpecifierSet(wanted)
+    assert plan.all_packages[package] in SpecifierSet(wanted)
     assert package in outside_limits({package: released}, plan.limits)
 
 

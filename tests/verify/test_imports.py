@@ -6,7 +6,7 @@ import pytest
 from support.overlays import add_package, bare_venv
 
 from tfsetup.accelerators.known import CPU
-from tfsetup.model.plan import Plan
+from tfsetup.model.plan_record import PlanRecord
 from tfsetup.model.progress import Progress
 from tfsetup.packages.installed import read_packages
 from tfsetup.verify.imports import NamedPackage, named_packages
@@ -14,7 +14,7 @@ from tfsetup.verify.runner import verify_venv
 
 
 def named(site, *lines):
-    plan = Plan("cpu", "2.22.0", "3.11", "linux-x86_64", {}, {}, requirements=lines)
+    plan = PlanRecord("cpu", "2.22.0", "3.11", "linux-x86_64", {}, {}, requirements=lines)
     found = named_packages(plan, {package.name: package for package in read_packages(site)})
     return {package.name: (package.modules, package.is_add_on) for package in found}
 

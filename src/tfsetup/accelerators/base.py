@@ -4,25 +4,12 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tfsetup.accelerators.planner_input import PlannerInput
 from tfsetup.model.base import numbers
 from tfsetup.model.machine import Gpu, Machine
-from tfsetup.model.plan import Attempt, Backend, CudaStack, Obstacle, Plan
-from tfsetup.model.request import Request
-from tfsetup.recipes.schema import Build, Limit, Recipes
-
-
-@dataclass(frozen=True)
-class Inputs:
-    """What a plan is made from. The machines share one platform."""
-
-    machines: tuple[Machine, ...]
-    request: Request
-    recipes: Recipes
-    failed: tuple[Attempt, ...] = field(default=(), kw_only=True)  # on these very GPUs
-
-    @property
-    def platform(self) -> str:
-        return self.machines[0].platform
+from tfsetup.model.plan import Backend, CudaStack, Obstacle
+from tfsetup.model.plan_record import PlanRecord
+from tfsetup.recipes.schema import Build, Limit
 
 
 @dataclass(frozen=True)
@@ -46,7 +33,6 @@ class Fit:
 
     obstacles: tuple[Obstacle, ...] = ()
     limits: tuple[Limit, ...] = ()  # those that bind for these devices
-    packages: Mapping[str, str] = field(default_factory=dict)  # beyond the recipe's pins
     stack: CudaStack | None = None
     gpus: tuple[Gpu, ...] = ()
     variables: Mapping[str, str] = field(default_factory=dict)
@@ -75,18 +61,18 @@ class Accelerator:
     def is_present(self, machine: Machine) -> bool:
         return True
 
-    def find_hosts(self, inputs: Inputs) -> Hosts:
+    def find_hosts(self, inputs: PlannerInput) -> Hosts:
         """The devices to serve. Raises NothingFits if there are none."""
         return ()
 
-    def explain_choice(self, hosts: Hosts, inputs: Inputs) -> str:
+    def explain_choice(self, hosts: Hosts, inputs: PlannerInput) -> str:
         return f"It is for {self.label}."
 
     def goal(self, hosts: Hosts) -> str:
-        """Reads on from "no TensorFlow release can"."""
+        """The end of a sentence that starts with "no TensorFlow release can"."""
         return "be installed here"
 
-    def fit(self, build: Build, release: str, hosts: Hosts, inputs: Inputs) -> Fit:
+    def fit(self, build: Build, release: str, hosts: Hosts, inputs: PlannerInput) -> Fit:
         return Fit()
 
     def needs_package(self, name: str) -> bool:
@@ -99,7 +85,7 @@ class Accelerator:
 
     # The environment.
 
-    def hook_config(self, site_packages: Path, wheels: Path, plan: Plan) -> dict[str, object]:
+    def hook_config(self, site_packages: Path, wheels: Path, plan: PlanRecord) -> dict[str, object]:
         """What payload/startup.py does, beyond setting the plan's variables. `wheels` is the folder of the stack."""
         return {}
 

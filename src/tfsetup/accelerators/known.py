@@ -7,12 +7,13 @@ from tfsetup.accelerators.metal import Metal
 from tfsetup.accelerators.rocm import Rocm
 from tfsetup.model.machine import Machine
 from tfsetup.model.plan import Backend, Plan
+from tfsetup.model.plan_record import PlanRecord
 
 CPU, METAL, CUDA, ROCM = Cpu(), Metal(), CudaAccelerator(), Rocm()
 ACCELERATORS: dict[Backend, Accelerator] = {each.backend: each for each in (CPU, METAL, CUDA, ROCM)}
 
 
-def accelerator_of(plan: Plan) -> Accelerator:
+def accelerator_of(plan: Plan | PlanRecord) -> Accelerator:
     return ACCELERATORS[plan.backend]
 
 

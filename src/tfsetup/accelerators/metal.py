@@ -3,10 +3,12 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from tfsetup.accelerators.base import Accelerator, Hosts, Inputs
+from tfsetup.accelerators.base import Accelerator, Hosts
+from tfsetup.accelerators.planner_input import PlannerInput
 from tfsetup.model.errors import NothingFits
 from tfsetup.model.machine import Machine
-from tfsetup.model.plan import Obstacle, Plan
+from tfsetup.model.plan import Obstacle
+from tfsetup.model.plan_record import PlanRecord
 
 PLATFORM = "macos-aarch64"
 PLUGIN = "tensorflow-metal"
@@ -23,12 +25,12 @@ class Metal(Accelerator):
     def is_present(self, machine: Machine) -> bool:
         return machine.platform == PLATFORM
 
-    def find_hosts(self, inputs: Inputs) -> Hosts:
+    def find_hosts(self, inputs: PlannerInput) -> Hosts:
         if inputs.request.settings.devices not in (None, ("all",), ("0",)):
             raise NothingFits("no-such-device", "Apple silicon has one GPU", "Use --gpu without --devices.")
         return ()
 
-    def explain_choice(self, hosts: Hosts, inputs: Inputs) -> str:
+    def explain_choice(self, hosts: Hosts, inputs: PlannerInput) -> str:
         return "The Apple GPU is used through the Metal plugin."
 
     def goal(self, hosts: Hosts) -> str:
@@ -40,5 +42,5 @@ class Metal(Accelerator):
     def is_set_up_in(self, names: Collection[str]) -> bool:
         return PLUGIN in names
 
-    def hook_config(self, site_packages: Path, wheels: Path, plan: Plan) -> dict[str, object]:
+    def hook_config(self, site_packages: Path, wheels: Path, plan: PlanRecord) -> dict[str, object]:
         return {"metal": True}

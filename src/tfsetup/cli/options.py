@@ -171,9 +171,9 @@ class SourceOptions:
     def __post_init__(self) -> None:
         refuse_together({"--no-cache": self.no_cache, "--cache-dir": self.cache_dir})
 
-    def applied_to(self, job: "InstallOptions") -> "InstallOptions":
+    def applied_to(self, options: "InstallOptions") -> "InstallOptions":
         cache_dir = Path(os.path.abspath(self.cache_dir)) if self.cache_dir else None
-        return dataclasses.replace(job, index_url=self.index_url, cache_dir=cache_dir, no_cache=self.no_cache)
+        return dataclasses.replace(options, index_url=self.index_url, cache_dir=cache_dir, no_cache=self.no_cache)
 
     def as_arguments(self) -> list[str]:
         return option_words({"--index-url": self.index_url, "--cache-dir": self.cache_dir, "--no-cache": self.no_cache})

@@ -6,14 +6,14 @@ from typing import Any, TypeVar
 from tfsetup.install.outcome import Outcome
 from tfsetup.model.base import Value
 from tfsetup.model.manifest import State
-from tfsetup.model.plan import Plan
+from tfsetup.model.plan_record import PlanRecord
 from tfsetup.model.report import Finding, Report
 
 
 class OutcomeResult(Value, frozen=True):
     changed: bool
     venv: Path
-    plan: Plan
+    plan: PlanRecord
     state: State
     changes: tuple[str, ...]
     verify: Report | None

@@ -1,4 +1,4 @@
-"""What `plan` and `install` share: reading their options into a Job, and showing a plan."""
+"""What `plan` and `install` share: reading their options, and showing a plan."""
 
 import os
 from dataclasses import dataclass
@@ -12,14 +12,14 @@ from tfsetup.accelerators.known import accelerator_of
 from tfsetup.cli.options import MachineFiles, RequestOptions, SettingsOptions, VenvFolder
 from tfsetup.cli.output import say, say_prose
 from tfsetup.cli.request import parse_request
-from tfsetup.environment.venv import Venv, choose_venv
+from tfsetup.environment.venv import Venv
 from tfsetup.model.base import minor_of, span
-from tfsetup.model.plan import Plan, Rejected
+from tfsetup.model.plan_record import PlanRecord, RejectedRecord
 from tfsetup.model.variables import DEVICE_VARIABLES
 from tfsetup.payload.startup import ROOT_PLACEHOLDER
 from tfsetup.request.machines import read_machine
 from tfsetup.request.options import InstallOptions
-from tfsetup.request.project import with_project
+from tfsetup.request.project import venv_of, with_project
 
 NoProject = Annotated[bool, Option("--no-project", help="Ignore [tool.tfsetup] and tfsetup.lock.")]
 
@@ -38,9 +38,8 @@ class VenvOptions:
     no_project: NoProject = False
 
 
-def make_job(wanted: RequestOptions, settings: SettingsOptions, where: VenvOptions) -> InstallOptions:
+def read_options(wanted: RequestOptions, settings: SettingsOptions, where: VenvOptions) -> InstallOptions:
     return InstallOptions(
-        venv=choose_venv(where.venv, may_be_new=True),
         request=parse_request(wanted, settings),
         machines=tuple(read_machine(path) for path in where.machine or ()),
         recipe_folders=tuple(Path(os.path.abspath(folder)) for folder in wanted.recipes or ()),
@@ -50,24 +49,25 @@ def make_job(wanted: RequestOptions, settings: SettingsOptions, where: VenvOptio
     )
 
 
-def in_project(job: InstallOptions, where: VenvOptions) -> InstallOptions:
-    """`job` with the project that the working folder is in. A lock or a bundle that was named stands in its place."""
-    if where.no_project or job.lock or job.project:
-        return job
-    return with_project(job, is_named=where.venv is not None)
+def in_project(venv: Venv, options: InstallOptions, where: VenvOptions) -> tuple[Venv, InstallOptions]:
+    """With the project that the working folder is in, and with its venv if none was named."""
+    if where.no_project:
+        return venv, options
+    options = with_project(options)
+    return (venv_of(options.project, None) if options.project and where.venv is None else venv), options
 
 
-def placed_in(plan: Plan, venv: Venv) -> Plan:
+def placed_in(plan: PlanRecord, venv: Venv) -> PlanRecord:
     return replace(
         plan, env={name: value.replace(ROOT_PLACEHOLDER, str(venv.root), 1) for name, value in plan.env.items()}
     )
 
 
-def headline(plan: Plan) -> str:
+def headline(plan: PlanRecord) -> str:
     return f"TensorFlow {plan.tensorflow} for {accelerator_of(plan).label}, on Python {plan.python}"
 
 
-def show_reasons(plan: Plan, *remarks: str) -> None:
+def show_reasons(plan: PlanRecord, *remarks: str) -> None:
     for reason in plan.reasons:
         say_prose(reason, "  - ")
     show_rejected(plan.rejected)
@@ -77,7 +77,7 @@ def show_reasons(plan: Plan, *remarks: str) -> None:
         say_prose(warning, "warning: ", "yellow", stderr=True)
 
 
-def show_rejected(candidates: tuple[Rejected, ...]) -> None:
+def show_rejected(candidates: tuple[RejectedRecord, ...]) -> None:
     releases_by_reason: dict[str, list[str]] = {}
     for rejected in candidates:
         releases_by_reason.setdefault(rejected.reason, []).insert(0, minor_of(rejected.tensorflow))
@@ -85,7 +85,7 @@ def show_rejected(candidates: tuple[Rejected, ...]) -> None:
         say_prose(f"Not {span(releases)}: {'each' if len(releases) > 1 else 'it'} {reason}.", "  - ")
 
 
-def show_environment(heading: str, plan: Plan) -> None:
+def show_environment(heading: str, plan: PlanRecord) -> None:
     """Without CUDA, it is no news that CUDA's variables are unset."""
     if plan.env:
         say(f"\n{heading}:")

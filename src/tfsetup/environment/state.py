@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -21,13 +22,18 @@ from tfsetup.packages.lock import LockEntry, read_lock
 
 @dataclass(frozen=True)
 class VenvState:
-    """The default is no venv."""
+    """The default is for a machine that is somewhere else, where nothing is installed yet."""
 
+    venv: Venv | None = None
     python: str | None = None  # the minor release
     manifest: Manifest | None = None
     packages: dict[str, Package] = field(default_factory=dict)
     stack: dict[str, Package] = field(default_factory=dict)  # the private one
     displaced: dict[str, str] = field(default_factory=dict)  # the new URL of each package whose source has moved
+
+    @cached_property
+    def recorded(self) -> tuple[LockEntry, ...]:
+        return recorded_entries(self.venv) if self.venv else ()
 
     @property
     def versions(self) -> dict[str, str]:
@@ -50,8 +56,8 @@ class VenvState:
 
 def read_state(venv: Venv) -> VenvState:
     if not venv.exists:
-        return VenvState()
-    state = VenvState(venv.python_version, venv.read_manifest(), venv.packages(), stack_packages(venv))
+        return VenvState(venv)
+    state = VenvState(venv, venv.python_version, venv.read_manifest(), venv.packages(), stack_packages(venv))
     old_root = moved_from(venv)
     return _moved_along(state, old_root, venv.root) if old_root else state
 

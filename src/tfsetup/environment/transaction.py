@@ -100,6 +100,12 @@ class Transaction:
             finally:
                 self.recover()
 
+    def recover_if_needed(self, progress: Progress) -> None:
+        """Waits for a change that is running, and finishes one that was cut short."""
+        if self.has_leftovers:
+            with self.locked(progress):
+                self.recover()
+
     def recover(self) -> None:
         with uninterrupted():
             for work in filter(os.path.lexists, self._work_folders):

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from packaging.version import InvalidVersion, Version
 
 from tfsetup.environment.state import VenvState
-from tfsetup.model.manifest import Manifest
 from tfsetup.model.redact import without_credentials
 from tfsetup.packages.damage import damaged_files
 from tfsetup.packages.direct_url import came_from, has_changed_folder, same_place
 from tfsetup.packages.installed import Package
 from tfsetup.packages.lock import Lock, LockEntry, not_among
-from tfsetup.packages.ownership import InstalledConstraints, was_replaced
+from tfsetup.packages.ownership import InstalledConstraints, fault_of
 
 
 @dataclass(frozen=True)
@@ -40,25 +39,13 @@ def find_package(entry: LockEntry, packages: Mapping[str, Package]) -> Package |
     return next((package for package in packages.values() if same_place(package.url, entry.url)), None)
 
 
-def fault_of(package: Package, packages: Mapping[str, Package], manifest: Manifest | None) -> str | None:
-    """Why a package that has the right version is not as it was installed. It reads on from the package's name."""
-    if package.conda_name:
-        return None
-    if manifest and manifest.needs_reinstall:
-        return "may be a mix of two versions"
-    is_in_stack = package.folder.name == "stack"  # site-packages may have another wheel of the same name
-    if manifest and package.name in manifest.fingerprints and not is_in_stack and was_replaced(package, manifest):
-        return "was replaced by another build"
-    return "lacks files" if damaged_files(package, packages.values()) else None
-
-
 def damaged_entries(entries: Iterable[LockEntry], packages: Mapping[str, Package]) -> list[LockEntry]:
     found = ((entry, find_package(entry, packages)) for entry in entries)
     return [entry for entry, package in found if package and damaged_files(package, packages.values())]
 
 
 def difference(
-    lock: Lock, state: VenvState, recorded: tuple[LockEntry, ...], survey: InstalledConstraints, *, new_python: bool
+    lock: Lock, state: VenvState, recorded: tuple[LockEntry, ...], installed: InstalledConstraints, *, new_python: bool
 ) -> Difference:
     """`recorded` is the lock of the last install. For a new Python, everything comes."""
     coming, staying, again, present = [], [], {}, set()
@@ -67,7 +54,7 @@ def difference(
     for entry in lock.entries:
         package = find_package(entry, state.packages)
         present.add(package.name if package else None)
-        if entry.name in survey.direct_url or (package and package.name in survey.restored):
+        if entry.name in installed.direct_url or (package and package.name in installed.restored):
             continue
         if package is None or new_python or not _is_that_version(package, entry):
             coming.append(entry)
@@ -81,10 +68,10 @@ def difference(
             again[entry] = fault
         else:
             staying.append(entry)
-    for url in survey.displaced.values():
+    for url in installed.displaced.values():
         if not any(same_place(url, entry.url) for entry in coming):
             coming.append(LockEntry(f"-e {url}", None, None, url, ()))
-    going = sorted(survey.to_remove & state.packages.keys() - present)
+    going = sorted(installed.to_remove & state.packages.keys() - present)
     return Difference(tuple(coming), again, tuple(staying), tuple(going))
 
 
@@ -95,3 +82,9 @@ def _is_that_version(package: Package, entry: LockEntry) -> bool:
         return Version(package.version) == Version(entry.version)
     except InvalidVersion:
         return False
+
+
+def locked_versions(lock: Lock, packages: Mapping[str, Package], installed: InstalledConstraints) -> dict[str, str]:
+    """The versions that `packages` have for the lock's entries."""
+    found = filter(None, (find_package(entry, packages) for entry in lock.entries))
+    return {package.name: package.version for package in found if package.name not in installed.direct_url}

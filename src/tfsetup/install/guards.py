@@ -1,15 +1,17 @@
 """Which folders tfsetup may make a venv in, or change."""
 
+import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from tfsetup.environment.project_venvs import find_managed_project
-from tfsetup.environment.venv import CondaEnvironment, Venv
+from tfsetup.environment.venv import CondaEnvironment, Venv, choose_venv
+from tfsetup.install.interpreter import check_keeps_python
 from tfsetup.model.errors import BadInput, NothingFits
-from tfsetup.model.fixes import Command, RetryWith
-from tfsetup.model.requirement import OFFICIAL_BUILDS, TENSORFLOW_BUILDS
+from tfsetup.model.fixes import Command, RetryWith, Step
+from tfsetup.model.requirement import TENSORFLOW_BUILDS
 from tfsetup.packages.conda_meta import conda_program
-from tfsetup.packages.installed import Package
 from tfsetup.request.merge import merge_request
 from tfsetup.request.options import InstallOptions
 from tfsetup.system.trees import OWN_PREFIX
@@ -54,15 +56,24 @@ def _check_conda_environment(conda: CondaEnvironment) -> None:
         )
 
 
-def check_no_other_build(venv: Venv, packages: dict[str, Package]) -> None:
-    """A vendor's or nightly build may serve a GPU that no recipe can."""
-    for name in TENSORFLOW_BUILDS & packages.keys():
-        if name not in OFFICIAL_BUILDS or "+" in packages[name].version:
-            raise NothingFits(
-                "other-build",
-                f"{venv.root} has {name} {packages[name].version}, which an install would replace",
-                "To replace it, add --gpu or --cpu. To keep it, choose another --venv.",
-            )
+@contextlib.contextmanager
+def conda_advice(venv: Venv, options: InstallOptions) -> Iterator[None]:
+    """Only conda may change the Python of its environments, so a refusal names conda's command for that."""
+    try:
+        if options.request.python and venv.exists:
+            check_keeps_python(venv, options.request.python)
+        yield
+    except NothingFits as refusal:
+        if isinstance(venv, CondaEnvironment):
+            refusal.steps = [_through_conda(step, venv) for step in refusal.steps]
+        raise
+
+
+def _through_conda(step: Step, environment: CondaEnvironment) -> Step:
+    if not (isinstance(step, RetryWith) and "--python" in step.options):
+        return step
+    python = step.options[step.options.index("--python") + 1]
+    return f"Change the environment's Python first:  {environment.command('install', f'python={python}')}"
 
 
 def check_not_own_venv(venv: Venv) -> None:
@@ -89,8 +100,12 @@ def check_no_project_owns(venv: Venv) -> None:
         )
 
 
-def check_unnamed_target(job: InstallOptions) -> None:
-    """Where the user did not name the venv, a change of its packages must be what they would want."""
-    if not merge_request(job, job.venv.read_manifest()).hooks_only:
-        check_not_own_venv(job.venv)
-        check_no_project_owns(job.venv)
+def unnamed_target(venv: Venv, options: InstallOptions) -> Venv:
+    """The venv to install into where the user named none. A change of its packages must be what they would want."""
+    if options.hooks_only and not venv.exists:  # uv and Poetry work from any folder of their project
+        project = find_managed_project([Path.cwd(), *Path.cwd().parents])
+        return choose_venv(project.find_venv()) if project else venv
+    if not merge_request(options, venv.read_manifest()).hooks_only:
+        check_not_own_venv(venv)
+        check_no_project_owns(venv)
+    return venv

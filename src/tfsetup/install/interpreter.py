@@ -1,64 +1,21 @@
-"""Finds or fetches the planned Python, and gives the stage that Python."""
+"""Fetches the planned Python, and gives the stage that Python."""
 
-import functools
 import os
 import re
 from pathlib import Path
 
 from tfsetup.detect.host import host_platform
-from tfsetup.detect.pythons import find_pythons
+from tfsetup.detect.interpreter import is_version, version_at, version_named
 from tfsetup.environment.activation import fix_quoting
 from tfsetup.environment.records import remove_packages
 from tfsetup.environment.venv import CondaEnvironment, Venv
 from tfsetup.model.errors import BadInput, NothingFits
-from tfsetup.packages.indexes import is_on
 from tfsetup.packages.uv import Uv
 from tfsetup.system import owners, process, trees
 from tfsetup.system.files import write_by_rename
 
-_DESCRIBE = (
-    "import platform, sys, sysconfig; print(platform.python_implementation(), '%d.%d.%d' % sys.version_info[:3],"
-    " sys.maxsize > 2**32 and not sysconfig.get_config_var('Py_GIL_DISABLED'))"
-)
 _SECONDS_TO_ANSWER = 30
 _SECONDS_TO_FETCH = 1800
-
-
-@functools.cache
-def version_at(path: str) -> str:
-    finished = process.run([path, "-I", "-S", "-B", "-c", _DESCRIBE], timeout=_SECONDS_TO_ANSWER)
-    fix = "Give a version such as --python 3.12, or the path of a 64-bit CPython."
-    match = re.fullmatch(r"(\w+) ([0-9.]+) (True|False)\s*", finished.stdout)
-    if not match:
-        said = "".join(finished.stderr.strip().splitlines()[:1])
-        raise BadInput("bad-python", f"{path} does not run as Python 3\n{said}".strip(), fix)
-    if match[1] != "CPython" or match[3] != "True":
-        raise BadInput("bad-python", f"TensorFlow needs a 64-bit CPython with the GIL, and {path} is not one", fix)
-    return match[2]
-
-
-def version_named(python: str) -> str:
-    """`python` is a version or an interpreter's path."""
-    return version_at(python) if os.path.isabs(python) else python
-
-
-def home_of(path: str) -> str:
-    """The folder of the interpreter that `path` really starts."""
-    code = "import os, sys; print(os.path.dirname(getattr(sys, '_base_executable', sys.executable)))"
-    return process.run([path, "-I", "-B", "-c", code], timeout=_SECONDS_TO_ANSWER).stdout.strip()
-
-
-def is_version(full: str, wanted: str) -> bool:
-    return f"{full}.".startswith(f"{wanted}.")
-
-
-def find_installed(version: str) -> Path | None:
-    return next((Path(each.path) for each in find_pythons() if is_version(each.version, version)), None)
-
-
-def downloads_allowed() -> bool:
-    policy = os.environ.get("UV_PYTHON_DOWNLOADS", "auto").lower()
-    return (policy.startswith("auto") or is_on(policy)) and not is_on(os.environ.get("UV_OFFLINE"))
 
 
 def fetch(version: str, uv: Uv) -> Path | None:

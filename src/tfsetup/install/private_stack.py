@@ -8,10 +8,9 @@ from tfsetup.environment.stack import stack_folder, stack_packages
 from tfsetup.environment.state import VenvState
 from tfsetup.environment.venv import Venv
 from tfsetup.install.clean_files import make_clean
-from tfsetup.install.difference import fault_of
 from tfsetup.packages.damage import damaged_files
 from tfsetup.packages.lock import LockEntry, as_requirements
-from tfsetup.packages.resolve_stack import stack_options
+from tfsetup.packages.ownership import fault_of
 from tfsetup.packages.uv import TIME_LIMIT, Uv
 from tfsetup.system import trees
 from tfsetup.system.process import Child
@@ -54,7 +53,7 @@ def installing_stack(
 
     def arguments(names: Collection[str]) -> list[str | Path]:
         again = [f"--reinstall-package={name}" for name in names if name in stack_packages(stage)]
-        options = ["--no-compile-bytecode", "--verify-hashes", *stack_options(uv), *again]
+        options = ["--no-compile-bytecode", "--verify-hashes", "--only-binary=:all:", *uv.index_options, *again]
         return ["pip", "sync", listing.as_uri(), "--target", folder, "--python", stage.python, *options]
 
     def install(names: Collection[str], supplier: Uv) -> None:

@@ -5,7 +5,6 @@ import shutil
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from tfsetup.accelerators.cuda.wheels import stack_of
 from tfsetup.model.errors import InstallFailed
 from tfsetup.model.plan import Plan
 
@@ -19,11 +18,11 @@ def format_size(count: float) -> str:
 
 def check_space(plan: Plan, coming: Collection[str], target: Path, cache: Path, is_cached: Callable[[], bool]) -> None:
     """`coming` names the packages to install. On one file system, the venv's files are links into the cache."""
-    cuda_bytes = plan.cuda.download_bytes if plan.cuda else 0
+    cuda_bytes = plan.stack.download_bytes if plan.stack else 0
     needed = 0.0
     if plan.build_names.intersection(coming):
         needed += (plan.download_bytes - cuda_bytes) * _PYTHON_GROWTH
-    if cuda_wheels := stack_of(plan):
+    if cuda_wheels := plan.stack_packages:
         needed += cuda_bytes * _CUDA_GROWTH * sum(name in coming for name in cuda_wheels) / len(cuda_wheels)
     cache_disk = next(folder for folder in (cache, *cache.parents) if os.path.exists(folder))
     if (free := shutil.disk_usage(cache_disk).free) < needed and not is_cached():

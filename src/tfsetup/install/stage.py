@@ -4,6 +4,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from tfsetup.choose.choice import Choice
 from tfsetup.environment.activation import scripts_digest
 from tfsetup.environment.bytecode import compile_bytecode
 from tfsetup.environment.displacement import moved_from, repair_paths
@@ -12,14 +13,12 @@ from tfsetup.environment.previous import packages_to_keep, read_previous, record
 from tfsetup.environment.records import remove_overwritten
 from tfsetup.environment.relocate import relocate
 from tfsetup.environment.stack import stack_folder, stack_packages
-from tfsetup.environment.state import recorded_entries
 from tfsetup.environment.transaction import Transaction
 from tfsetup.environment.unlinking import copy_linked_files
 from tfsetup.environment.venv import Venv
 from tfsetup.install import interpreter
-from tfsetup.install.changes import next_manifest
-from tfsetup.install.decide import Choice
-from tfsetup.install.package_work import PackageWork, locked_versions
+from tfsetup.install.changes import Changes, next_manifest
+from tfsetup.install.difference import locked_versions
 from tfsetup.install.sync import synchronise
 from tfsetup.model.manifest import FORMAT, Manifest
 from tfsetup.packages.lock import Lock, not_among
@@ -28,34 +27,32 @@ from tfsetup.system import trees
 from tfsetup.system.files import write_by_rename
 
 
-def build_stage(
-    decision: Choice, transaction: Transaction, work: PackageWork | None, python: Path, uv: Uv, manifest: Manifest
-) -> Manifest:
-    venv, stage = transaction.venv, transaction.stage
+def build_stage(choice: Choice, changes: Changes, transaction: Transaction, python: Path, uv: Uv) -> Manifest:
+    venv, stage, lock, manifest = transaction.venv, transaction.stage, choice.lock, changes.manifest
     if venv.exists:
-        _start_from_venv(decision, transaction, python, uv)
+        _start_from_venv(choice, transaction, python, uv)
     else:
         interpreter.create_venv(stage, python, uv)
-    if work:
-        synchronise(transaction, work.lock, decision.plan, work.difference, uv)
+    if lock and changes.packages:
+        synchronise(transaction, lock, choice.plan, changes.packages, uv)
         packages = stage.packages()
-        manifest = next_manifest(decision, locked_versions(work.lock, packages, work.survey), work.lock.stack_versions)
-        added = (packages.keys() - decision.state.packages.keys()) | (packages.keys() & manifest.added)
-        manifest = replace(manifest, added=tuple(sorted(added)))
-        if decision.source.manages_packages:
-            _record_lock(decision, stage, work.lock)
-    elif not decision.source.manages_packages:
+        installed = locked_versions(lock, packages, choice.installed_constraints)
+        added = (packages.keys() - choice.state.packages.keys()) | (packages.keys() & manifest.added)
+        manifest = replace(next_manifest(venv, choice, installed, lock.stack_versions), added=tuple(sorted(added)))
+        if not manifest.hooks_only:
+            _record_lock(choice, transaction, lock)
+    elif manifest.hooks_only:
         compile_bytecode(stage, uv_cache=uv.find_cache())
-    manifest = decision.source.as_recorded(_with_fingerprints(manifest, stage))
+    manifest = choice.source.as_recorded(_with_fingerprints(manifest, stage))
     relocate(stage, transaction.stage_infix)
     write_hooks(stage, manifest, venv.root)
     has_users_lines = venv.exists and scripts_digest(venv) != manifest.scripts_digest
     return manifest if has_users_lines else replace(manifest, scripts_digest=scripts_digest(stage))
 
 
-def _start_from_venv(decision: Choice, transaction: Transaction, python: Path, uv: Uv) -> None:
-    venv, stage, old = transaction.venv, transaction.stage, decision.state.manifest
-    if decision.wanted_python:
+def _start_from_venv(choice: Choice, transaction: Transaction, python: Path, uv: Uv) -> None:
+    venv, stage, old = transaction.venv, transaction.stage, choice.state.manifest
+    if choice.wanted_python:
         interpreter.check_can_change_python(venv, python)
     transaction.clone()
     if old_root := moved_from(venv):
@@ -64,25 +61,25 @@ def _start_from_venv(decision: Choice, transaction: Transaction, python: Path, u
         trees.remove(stack_folder(stage))
     if old:
         remove_overwritten(stage, old.added)
-    if decision.wanted_python:
+    if choice.wanted_python:
         interpreter.change_python(stage, python, uv)
     if old and old.format < FORMAT:  # an older tfsetup left its packages as links into uv's cache
         own = [package for name, package in stage.packages().items() if name in old.installed]
         own += stack_packages(stage).values()
         copy_linked_files((package for package in own if not package.conda_name), own_links=2)
-    if decision.source.restored and (previous := read_previous(venv)):
+    if choice.source.restored and (previous := read_previous(venv)):
         restore_packages(venv, stage, previous)
 
 
-def _record_lock(decision: Choice, stage: Venv, lock: Lock) -> None:
-    """A repair, which changes no package into another, leaves the earlier way back as it is."""
-    venv, state = decision.job.venv, decision.state
+def _record_lock(choice: Choice, transaction: Transaction, lock: Lock) -> None:
+    """A repair changes no version, so `rollback` still goes back to the state before the last real change."""
+    venv, stage, state = transaction.venv, transaction.stage, choice.state
     if venv.exists:
-        kept, recorded = packages_to_keep(state, stage), recorded_entries(venv)
+        kept, recorded = packages_to_keep(state, stage), state.recorded
         is_first = state.manifest is None or state.manifest.hooks_only
         has_other_lock = not_among(lock.entries, recorded) or not_among(recorded, lock.entries)
         has_other_stack = state.manifest and state.manifest.stack != lock.stack_versions
-        if is_first or (recorded and (kept or has_other_lock or has_other_stack or decision.has_new_python)):
+        if is_first or (recorded and (kept or has_other_lock or has_other_stack or choice.has_new_python)):
             record_previous(venv, state, stage, kept)
     write_by_rename(stage.lock_file, lock.text)
 

@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tfsetup.accelerators.cuda.wheels import without_stack
 from tfsetup.environment.bytecode import compile_bytecode
 from tfsetup.environment.records import record_url
 from tfsetup.environment.relocate import relative_launchers
@@ -37,7 +36,8 @@ def synchronise(transaction: Transaction, lock: Lock, plan: Plan, change: Differ
     # After the removals, because two builds of TensorFlow own the same files.
     coming = [*change.coming, *change.again]
     coming += damaged_entries([entry for entry in change.staying if going], stage.packages())
-    installer = _Installer(transaction, lock, plan, DownloadMeter(uv.progress))
+    site_plan = plan if lock.stack else plan.with_stack_in_site_packages()
+    installer = _Installer(transaction, lock, site_plan, DownloadMeter(uv.progress))
     cache = uv.find_cache()
     if everything := [*coming, *coming_wheels(lock.stack, stage)]:
         by_name = {entry.name: entry for entry in everything if entry.name}
@@ -51,7 +51,7 @@ def synchronise(transaction: Transaction, lock: Lock, plan: Plan, change: Differ
     if coming or going:
         after = stage.packages()
         restore_shared_files(transaction, (each for name, each in after.items() if packages.get(name) == each))
-        _refuse_shared_files(after, without_stack(plan) if lock.stack else plan)
+        _refuse_shared_files(after, site_plan)
 
 
 def _by_supplier(entries: list[LockEntry], lock: Lock, plan: Plan, uv: Uv) -> list[tuple[list[LockEntry], Uv]]:
@@ -88,8 +88,9 @@ class _Installer:
         make_clean(stage.site_packages, by_name, reinstall, uv, self.transaction.scratch)
         packages = stage.packages()
         for name, entry in by_name.items():
-            if entry.url and not local_path(recorded_url(entry)) and packages[name].url != recorded_url(entry):
-                record_url(packages[name], recorded_url(entry))
+            url = recorded_url(entry) if entry.url else None
+            if url and not local_path(url) and packages[name].url != url:
+                record_url(packages[name], url)
 
     def _install(self, entries: Sequence[LockEntry], uv: Uv) -> None:
         packages = self.transaction.stage.packages()
@@ -111,8 +112,7 @@ class _Installer:
 
     def is_cached(self, entries: Sequence[LockEntry], uv: Uv) -> bool:
         with self._arguments(entries, uv) as arguments:
-            trial = uv.attempt(*arguments, "--dry-run", "--offline")
-        return trial.ok and "Would download" not in trial.stderr
+            return not uv.would_download(*arguments)
 
 
 def restore_shared_files(transaction: Transaction, untouched: Iterable[Package]) -> None:

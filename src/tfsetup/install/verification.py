@@ -10,11 +10,14 @@ from msgspec.structs import replace
 
 from tfsetup.accelerators.base import Accelerator
 from tfsetup.accelerators.known import CPU, accelerator_of
+from tfsetup.choose.choice import Choice
+from tfsetup.choose.sources.resolved import Resolve
 from tfsetup.environment.transaction import update_manifest
 from tfsetup.environment.venv import Venv
 from tfsetup.model.machine import Machine
 from tfsetup.model.manifest import Manifest, State
-from tfsetup.model.plan import Plan
+from tfsetup.model.plan import Rejection, failed_verification
+from tfsetup.model.plan_record import PlanRecord
 from tfsetup.model.progress import Progress
 from tfsetup.model.report import Finding, Report
 
@@ -54,7 +57,7 @@ def verify_existing(
 
 def _verify_plan(
     venv: Venv,
-    plan: Plan,
+    plan: PlanRecord,
     accelerator: Accelerator,
     progress: Progress,
     expected_gpus: int | None,
@@ -100,3 +103,18 @@ def _record(venv: Venv, verified: Manifest, accelerator: Accelerator, report: Re
         # The mode counts for root too, who could write regardless.
         if os.stat(venv.records).st_mode & stat.S_IWUSR:
             update_manifest(venv, with_result, progress)
+
+
+def rejection_for(choice: Choice, verdict: Verdict) -> Rejection | None:
+    """None unless the verification failed in a way that another candidate may cure."""
+    plan, report = choice.plan, verdict.report
+    if report is None or report.ok:
+        return None
+    from tfsetup.verify.retry import another_stack_may_help, crashed_on_the_cpu
+
+    checks = tuple(dict.fromkeys(check.name for check in report.checks if check.failed))
+    if isinstance(choice.source, Resolve) and crashed_on_the_cpu(report, verdict.findings):
+        return failed_verification(plan.tensorflow, None, checks)
+    if plan.stack and plan.gpus_present and another_stack_may_help(report, verdict.findings):
+        return failed_verification(plan.tensorflow, plan.stack.name, checks)
+    return None

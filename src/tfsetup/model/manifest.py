@@ -4,7 +4,7 @@ from typing import Final, Literal
 
 from tfsetup.model.base import Value
 from tfsetup.model.machine import Machine
-from tfsetup.model.plan import Attempt, Plan
+from tfsetup.model.plan_record import AttemptRecord, PlanRecord
 from tfsetup.model.report import Report
 from tfsetup.model.request import Request
 
@@ -17,7 +17,7 @@ class Manifest(Value, frozen=True):
     tfsetup: str
     request: Request
     machine: Machine
-    plan: Plan
+    plan: PlanRecord
     state: State
     verification: Report | None = None
     installed: dict[str, str] = {}  # every package of the lock in site-packages, with its version
@@ -29,10 +29,9 @@ class Manifest(Value, frozen=True):
     recipe_folders: tuple[str, ...] = ()
     index_url: str | None = None  # without credentials
     cache_dir: str | None = None
-    basis: str = ""  # only tfsetup 0.1.0 uses it
     kernel: str | None = None  # the folder of its Jupyter kernel
     stack: dict[str, str] = {}  # the private stack's wheels, with their versions
     fingerprints: dict[str, str] = {}  # of the packages as tfsetup installed them, to tell them from other builds
     needs_reinstall: bool = False  # after a change-over that could not be finished
     project: str | None = None  # the folder of the project that it is for; from the venv, if that lies inside it
-    failures: dict[str, tuple[Attempt, ...]] = {}  # by the GPUs and the driver that they failed on
+    failures: dict[str, tuple[AttemptRecord, ...]] = {}  # by the GPUs and the driver that they failed on

@@ -3,18 +3,54 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import Literal
 
-from tfsetup.model.base import Value
+from msgspec.structs import replace
+
+from tfsetup.model.base import Value, minor_of
 from tfsetup.model.codes import Code
+from tfsetup.model.fixes import Step
 from tfsetup.model.machine import Gpu
 from tfsetup.model.requirement import TENSORFLOW_BUILDS, satisfies
 
 Backend = Literal["cuda", "metal", "cpu", "rocm"]  # "rocm" is only verified, never planned
-NO_STACK = ""  # in an attempt that crashed on the CPU
+ReasonCode = Literal[
+    "device",
+    "release",  # why this release is the best one
+    "kept-release",
+    "unsupported-release",
+    "python",
+    "python-range",  # the Python is within the range that the user's files ask for
+    "packages",
+]
 
 
-class Rejected(Value, frozen=True):
-    tensorflow: str
-    reason: str
+class Reason(Value, frozen=True):
+    """Why a plan is as it is."""
+
+    code: ReasonCode
+    text: str
+    advice: tuple[Step, ...] = ()  # how the user could get something else
+
+
+class Rejection(Value, frozen=True):
+    """Candidates that are ruled out, and why. A release, Python or stack of None stands for all of them."""
+
+    code: Code
+    reason: str  # follows a release's number, as in "2.22 needs ...", or a Python's if there is no release
+    tensorflow: str | None = None  # without a stack, it stands for every patch of its minor release
+    python: str | None = None
+    stack: str | None = None
+    failed_checks: tuple[str, ...] = ()
+
+    def rules_out(self, minor_release: str, python: str) -> bool:
+        """Whether no stack can help this release on this Python."""
+        is_that_release = self.tensorflow is None or minor_of(self.tensorflow) == minor_release
+        return self.stack is None and is_that_release and self.python in (None, python)
+
+
+def failed_verification(tensorflow: str, stack: str | None, checks: tuple[str, ...] = ()) -> Rejection:
+    """`stack` is None for a release that crashed on the CPU."""
+    reason = "has failed its verification on this GPU" if stack else "crashes here with these packages"
+    return Rejection("verification-failed", reason, tensorflow, stack=stack, failed_checks=checks)
 
 
 class Constraint(Value, frozen=True):
@@ -29,10 +65,10 @@ class Obstacle(Value, frozen=True):
     """Why a release does not fit."""
 
     code: Code
-    reason: str  # reads on from a release's number: "2.22: needs ..."
+    reason: str  # follows a release's number, as in "2.22: needs ..."
     fix: str = ""
     waivable: bool = False  # by --allow-unsupported
-    add_on: str = ""  # the package whose limit this is, if the limit gives way where no release is inside it
+    add_on: str = ""  # the package whose limit this is, if the limit is relaxed where no release is inside it
 
 
 class PlannedAddOn(Value, frozen=True):
@@ -59,56 +95,59 @@ class CudaStack(Value, frozen=True):
     minimum_driver: str
     ptxas_on_path: bool = False
     download_bytes: int = 0
-    packages: tuple[str, ...] = ()  # its wheels' names; empty in what tfsetup 0.1.0 stored
-
-
-class Attempt(Value, frozen=True):
-    """A candidate that was given up, because the ops failed with it."""
-
-    tensorflow: str
-    stack: str
-    failed_checks: tuple[str, ...]
-
-
-class Unresolved(Value, frozen=True):
-    """Candidates that the user's requirements cannot be installed with. None stands for every release or Python."""
-
-    release: str | None  # a minor release
-    python: str | None
-    reason: str  # reads on from a release's number, or from the Python's where that alone is ruled out
+    packages: dict[str, str] = {}
 
 
 class Plan(Value, frozen=True):
+    """The working value. What is stored and printed is a `PlanRecord`."""
+
     backend: Backend
     tensorflow: str
     python: str  # a minor release, as in "3.11"
     platform: str  # as in "linux-x86_64"
-    packages: dict[str, str]
-    env: dict[str, str]  # "$VIRTUAL_ENV" at the start of a value stands for the venv
+    build: PlannedBuild
+    packages: dict[str, str]  # the pins for site-packages
+    stack: CudaStack | None = None
+    env: dict[str, str] = {}  # "$VIRTUAL_ENV" at the start of a value stands for the venv
     requirements: tuple[str, ...] = ()
-    download_bytes: int = 0
-    reasons: tuple[str, ...] = ()
-    rejected: tuple[Rejected, ...] = ()
-    warnings: tuple[str, ...] = ()
+    constraints: tuple[str, ...] = ()
     limits: tuple[Constraint, ...] = ()
-    cuda: CudaStack | None = None
+    waived_limits: tuple[Constraint, ...] = ()  # add-ons' limits that were relaxed for the user's requirements
+    add_ons: tuple[PlannedAddOn, ...] = ()
+    source_pins: dict[str, str] = {}  # "name==version" of each pin that has no wheel, with its source's hash
     gpus: tuple[Gpu, ...] = ()  # those that the stack serves
     gpus_present: bool = True  # False where they are only assumed or described
-    constraints: tuple[str, ...] = ()
-    build: PlannedBuild | None = None  # None in what tfsetup 0.1.0 stored
-    source_pins: dict[str, str] = {}  # "name==version" of each pin that has no wheel, with its source's hash
-    add_ons: tuple[PlannedAddOn, ...] = ()
-    waived_limits: tuple[Constraint, ...] = ()  # add-ons' limits that gave way to the user's requirements
     qualified: bool = True  # False for a release that has no recipe of its own
+    download_bytes: int = 0
+    reasons: tuple[Reason, ...] = ()
+    rejections: tuple[Rejection, ...] = ()  # of the newer releases
+    warnings: tuple[str, ...] = ()
 
     @property
     def build_names(self) -> frozenset[str]:
         """Every distribution that counts as TensorFlow: the well-known ones, and this plan's own."""
-        return TENSORFLOW_BUILDS | {self.build.distribution} if self.build else TENSORFLOW_BUILDS
+        return TENSORFLOW_BUILDS | {self.build.distribution}
+
+    @property
+    def stack_packages(self) -> dict[str, str]:
+        return self.stack.packages if self.stack else {}
+
+    @property
+    def all_packages(self) -> dict[str, str]:
+        return dict(sorted((self.packages | self.stack_packages).items()))
+
+    @property
+    def site_limits(self) -> tuple[Constraint, ...]:
+        """The stack is private, so its limits do not bind in site-packages."""
+        return tuple(limit for limit in self.limits if limit.package not in self.stack_packages)
+
+    def with_stack_in_site_packages(self) -> "Plan":
+        """For a venv in which the stack's wheels are ordinary packages."""
+        return replace(self, packages=self.all_packages, stack=None)
 
 
 def is_waivable(limit: Constraint, pinned: Collection[str]) -> bool:
-    """An add-on's limit is: TensorFlow itself works without that package. So it does without setuptools."""
+    """A limit can be relaxed if TensorFlow itself runs without its package. That is true of setuptools too."""
     return limit.package not in pinned or limit.package == "setuptools"
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 import shutil
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -63,9 +63,9 @@ def is_source_location(entry: LockEntry) -> bool:
     return entry.url is not None and not urlsplit(expanded(entry.url)).path.endswith(".whl")
 
 
-def without_wheels(lock: Lock, plan: Plan, uv: Uv, scratch: Path, target: Sequence[str | Path]) -> list[LockEntry]:
-    """The entries that have to be built for `target`."""
-    published = look_up(lock.entries, UvResolver(uv.with_sources(lock.metadata.sources, plan), scratch, target))
+def without_wheels(lock: Lock, plan: Plan, resolver: UvResolver) -> list[LockEntry]:
+    """The entries that have to be built for the resolver's target."""
+    published = look_up(lock.entries, resolver.with_sources(lock.metadata.sources, plan))
     lacking = {name for name, each in published.items() if not each.has_wheel}
     return [entry for entry in lock.entries if is_source_location(entry) or entry.name in lacking]
 

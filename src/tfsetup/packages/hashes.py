@@ -1,7 +1,6 @@
-"""Settles which files a lock admits: the usual index's for the recipe's pins, and the user's own where they say."""
+"""Settles which files a lock admits: the default index's for the recipe's pins, and the user's own where they say."""
 
 import dataclasses
-import re
 from collections.abc import Iterable
 
 from tfsetup.model.errors import InstallFailed
@@ -10,7 +9,7 @@ from tfsetup.model.request import Sources
 from tfsetup.model.requirement import applies, parse_named, satisfies
 from tfsetup.packages.indexes import IndexSettings
 from tfsetup.packages.lock import LockEntry
-from tfsetup.packages.uv_failures import cause_of, failure
+from tfsetup.packages.uv_failures import UvFailure
 from tfsetup.packages.uv_resolver import UvResolver
 
 
@@ -23,16 +22,17 @@ def with_hashes(entry: LockEntry, indexes: IndexSettings) -> LockEntry:
     return dataclasses.replace(entry, hashes=hashes_on_pages(entry.name, entry.version, indexes))
 
 
-def on_default_index(entries: Iterable[LockEntry], usual: UvResolver) -> dict[str | None, LockEntry]:
-    """These entries with the hashes that the usual index has for them. Those that it lacks are left out."""
+def on_default_index(entries: Iterable[LockEntry], default: UvResolver) -> dict[str | None, LockEntry]:
+    """These entries with the hashes that the default index has for them. Those that it lacks are left out."""
     pins = {entry.name: entry.requirement for entry in entries if entry.version}
-    while pins and not (finished := usual.run(pins.values(), ["--no-deps"])).ok:
-        lacking = [name for name in pins if re.search(rf"(?<![\w-]){name}(==| was not found)", finished.stderr)]
-        if cause_of(finished).code != "no-solution" or not lacking:
-            raise failure(finished)
-        pins = {name: pin for name, pin in pins.items() if name not in lacking}
-    found = usual.entries() if pins else ()
-    return {entry.name: with_hashes(entry, usual.uv.indexes) for entry in found}
+    while pins:
+        answer = default.compile(pins.values(), ["--no-deps"])
+        if not isinstance(answer, UvFailure):
+            return {entry.name: with_hashes(entry, default.uv.indexes) for entry in answer}
+        if not answer.has_no_solution or answer.packages.isdisjoint(pins):
+            raise answer.error()
+        pins = {name: pin for name, pin in pins.items() if name not in answer.packages}
+    return {}
 
 
 def with_given_hashes(entry: LockEntry, plan: Plan, sources: Sources) -> LockEntry:

@@ -1,5 +1,6 @@
 """The lock: a requirements file with hashes that pip can install too, under a header that says what it is for."""
 
+import dataclasses
 import re
 import textwrap
 from collections.abc import Collection, Iterable
@@ -18,18 +19,20 @@ from tfsetup.model.plan import Backend, Plan
 from tfsetup.model.redact import without_credentials, without_login
 from tfsetup.model.request import Request, Sources
 from tfsetup.model.requirement import URL, logical_lines
+from tfsetup.packages.variants import is_marker
 from tfsetup.system.files import read_user_text
 
 _FORMAT: Final = 3
 _HEADER = "# tfsetup-lock: "
 _STACK_HEADER = "# tfsetup-stack: TensorFlow's own NVIDIA wheels"
 # pip would put everything into one folder, so a wheel that another entry would overwrite is hidden from it.
-_HIDDEN = "#| "
+HIDDEN = "#| "
 _FIX = "Use the tfsetup/lock.txt of a venv that tfsetup installed. For other lists of packages, use -r."
 _NAME = r"(?P<name>[A-Za-z0-9][A-Za-z0-9._-]*)(\[[\w,.-]*\])?"
 _URL = rf"(?P<url>{URL})"
 _FORMS = [re.compile(form) for form in (rf"{_NAME}==(?P<version>[\w.+!-]+)", rf"{_NAME} @ {_URL}", rf"(-e )?{_URL}")]
-_HASH = re.compile(r"\s+--hash=(sha\d{3}:[0-9a-f]{64,128}|md5:[0-9a-f]{32})\b")
+_HASH = re.compile(r"(?:sha\d{3}:[0-9a-f]{64,128}|md5:[0-9a-f]{32})\b")
+_CONTINUATION = re.compile(r"\\[ \t]*\n")
 
 
 class LockMetadata(Value, frozen=True):
@@ -59,10 +62,12 @@ class LockEntry:
     version: str | None  # None for a URL
     url: str | None
     hashes: tuple[str, ...]
+    marker: str = ""  # only in a project's lock, which serves many kinds of machine
 
     @property
     def text(self) -> str:
-        return " \\\n    ".join([self.requirement, *(f"--hash={digest}" for digest in self.hashes)])
+        line = f"{self.requirement} ; {self.marker}" if self.marker else self.requirement
+        return " \\\n    ".join([line, *(f"--hash={digest}" for digest in self.hashes)])
 
     def is_same_as(self, other: "LockEntry") -> bool:
         """By hash, commit or path. One list of hashes may be the longer, since an index can gain wheels."""
@@ -78,6 +83,8 @@ class LockEntry:
 
 @dataclass(frozen=True)
 class Lock:
+    """What one venv gets. An install takes no other form: a project's lock or a bundle first gives one of these."""
+
     metadata: LockMetadata
     entries: tuple[LockEntry, ...]  # for site-packages
     stack: tuple[LockEntry, ...] = ()  # for the private stack
@@ -104,7 +111,7 @@ class Lock:
         lines = [f"{_STACK_HEADER}\n"] if self.stack else []
         for entry in self.stack:
             is_taken = (cuda_family(entry.name or "") or entry.name) in taken
-            lines.append(textwrap.indent(f"{entry.text}\n", _HIDDEN if is_taken else ""))
+            lines.append(textwrap.indent(f"{entry.text}\n", HIDDEN if is_taken else ""))
         return "".join(lines)
 
     def with_private_stack(self, names: Collection[str]) -> "Lock":
@@ -148,17 +155,34 @@ def as_requirements(entries: Iterable[LockEntry]) -> str:
     return "".join(f"{entry.text}\n" for entry in entries)
 
 
-def parse_entries(text: str, source: str) -> tuple[LockEntry, ...]:
-    entries = []
-    for number, line in logical_lines(text):
-        requirement = _HASH.sub("", line).partition(" ; ")[0].strip()
-        match = next(filter(None, (form.fullmatch(requirement) for form in _FORMS)), None)
-        if match is None:
-            raise BadInput("malformed-file", f"{source}, line {number}: {line[:80]!r} is not a pinned package", _FIX)
-        parts = match.groupdict()
-        name = canonicalize_name(parts["name"]) if "name" in parts else None
-        entries.append(LockEntry(requirement, name, parts.get("version"), parts.get("url"), tuple(_HASH.findall(line))))
+def parse_entries(text: str, source: str, fix: str = _FIX) -> tuple[LockEntry, ...]:
+    """Most of a lock is hashes, and every install reads it. So they are split off before a line is parsed."""
+    entries, next_number = [], 1
+    for whole in _CONTINUATION.sub("\v", text).split("\n"):
+        number, next_number = next_number, next_number + 1 + whole.count("\v")
+        start, _, rest = whole.replace("\v", " ").partition("--hash=")
+        for _, line in logical_lines(start):
+            requirement, _, marker = (part.strip() for part in line.partition(" ; "))
+            match = next(filter(None, (form.fullmatch(requirement) for form in _FORMS)), None)
+            hashes = tuple(_HASH.findall(rest))
+            if match is None or len(hashes) < whole.count("--hash=") or not is_marker(marker):
+                raise BadInput("malformed-file", f"{source}, line {number}: {line[:80]!r} is not a pinned package", fix)
+            parts = match.groupdict()
+            name = canonicalize_name(parts["name"]) if "name" in parts else None
+            entries.append(LockEntry(requirement, name, parts.get("version"), parts.get("url"), hashes, marker))
     return tuple(entries)
+
+
+def parse_stored_entries(text: str, source: str, fix: str) -> tuple[LockEntry, ...]:
+    """Those of a part of a lock file, in which every version has a hash."""
+    entries = parse_entries(re.sub(rf"(?m)^{re.escape(HIDDEN)}", "", text), source, fix)
+    if bare := [entry.requirement for entry in entries if entry.version and not entry.hashes]:
+        raise BadInput("malformed-file", f"{source} has no hash for {bare[0]}", fix)
+    return entries
+
+
+def without_markers(entries: Iterable[LockEntry]) -> tuple[LockEntry, ...]:
+    return tuple(dataclasses.replace(entry, marker="") for entry in entries)
 
 
 def read_lock(path: Path) -> Lock:
@@ -170,8 +194,6 @@ def read_lock(path: Path) -> Lock:
         parse_json(header[1], f"the header of {path}", _FIX), LockMetadata, str(path), _FIX, newest=_FORMAT
     )
     main, _, stack_text = text.partition(_STACK_HEADER)
-    entries = parse_entries(main, str(path))
-    stack = parse_entries(re.sub(rf"(?m)^{re.escape(_HIDDEN)}", "", stack_text), f"the stack in {path}")
-    if bare := [entry.requirement for entry in entries + stack if entry.version and not entry.hashes]:
-        raise BadInput("malformed-file", f"{path} has no hash for {bare[0]}", _FIX)
-    return Lock(metadata, entries, stack)
+    entries = parse_stored_entries(main, str(path), _FIX)
+    stack = parse_stored_entries(stack_text, f"the stack in {path}", _FIX)
+    return Lock(metadata, without_markers(entries), without_markers(stack))

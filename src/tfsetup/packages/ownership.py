@@ -1,17 +1,19 @@
 """Which of a venv's packages are the user's, what those need, and what may therefore go."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from packaging.requirements import Requirement
 
-from tfsetup.accelerators.cuda.wheels import cuda_family, stack_of, without_stack
+from tfsetup.accelerators.cuda.wheels import cuda_family
 from tfsetup.accelerators.metal import PLUGIN
 from tfsetup.model.manifest import Manifest
 from tfsetup.model.plan import Plan, outside_limits
+from tfsetup.model.plan_record import PlanRecord
 from tfsetup.model.requirement import name_of, rival_builds, satisfies, url_of
+from tfsetup.packages.damage import damaged_files
 from tfsetup.packages.direct_url import same_place
 from tfsetup.packages.installed import Package, closure, versions_of
 
@@ -27,7 +29,7 @@ class InstalledRequirement:
 class InstalledConstraints:
     """What is in the venv already, as a resolution has to see it."""
 
-    demands: tuple[InstalledRequirement, ...] = ()
+    requirements: tuple[InstalledRequirement, ...] = ()
     re_resolve: tuple[str, ...] = ()  # requirements for packages that stay, but may have to move
     direct_url: frozenset[str] = frozenset()  # installed from a folder or URL, so no index can replace them
     preferred: dict[str, str] = field(default_factory=dict)
@@ -60,7 +62,7 @@ def is_tfsetups(package: Package, manifest: Manifest) -> bool:
     return any(name_of(line) == package.name or place.startswith(str(url_of(line))) for line in lines)
 
 
-def needed_by(users: list[Package], packages: dict[str, Package], plan: Plan) -> set[str]:
+def needed_by(users: list[Package], packages: dict[str, Package], plan: Plan | PlanRecord) -> set[str]:
     """An extra counts as installed when all that it names is there."""
     roots: list[Requirement] = []
     for package in users:
@@ -73,7 +75,7 @@ def needed_by(users: list[Package], packages: dict[str, Package], plan: Plan) ->
 
 @dataclass(frozen=True)
 class Ownership:
-    """Sorts a venv's packages into tfsetup's, TensorFlow's and the user's. `survey` is the result."""
+    """Sorts a venv's packages into tfsetup's, TensorFlow's and the user's. `constraints` is the result."""
 
     packages: dict[str, Package]
     manifest: Manifest | None
@@ -85,14 +87,14 @@ class Ownership:
     displaced: dict[str, str] = field(default_factory=dict)
     restored: frozenset[str] = frozenset()
 
-    def survey(self) -> InstalledConstraints:
+    def constraints(self) -> InstalledConstraints:
         re_resolve = sorted(self._tied_to_release)
         if self.new_python:
             re_resolve += [self._line_for(package) for package in self._users]
         to_remove = ((self._replaceable - self._needed_by_users) | self._builds) - self.restored
         direct_url = set() if self.new_python else self._from_elsewhere | self._unpublished
         return InstalledConstraints(
-            demands=(*self._demands(), *self._conda_pins()),
+            requirements=(*self._requirements(), *self._conda_pins()),
             re_resolve=tuple(re_resolve),
             direct_url=frozenset(direct_url | self.restored),
             preferred={name: each.version for name, each in self.packages.items() if name not in self._free_to_move},
@@ -128,7 +130,7 @@ class Ownership:
 
     @cached_property
     def _site_plan(self) -> Plan:
-        return without_stack(self.plan) if self.private_stack else self.plan
+        return self.plan if self.private_stack else self.plan.with_stack_in_site_packages()
 
     @cached_property
     def _builds(self) -> set[str]:
@@ -151,7 +153,7 @@ class Ownership:
     @cached_property
     def _gpu_parts(self) -> set[str]:
         """Whoever installed them, they are there for TensorFlow's GPU."""
-        stack = stack_of(self.plan)
+        stack = self.plan.stack_packages
         # In site-packages, wheels of one family would overwrite each other.
         families = set() if self.private_stack else set(map(cuda_family, stack)) - {None}
         parts = {name for name in self.packages if name in stack or cuda_family(name) in families or name == PLUGIN}
@@ -186,7 +188,7 @@ class Ownership:
 
     @cached_property
     def _outside_limits(self) -> set[str]:
-        return set(outside_limits(versions_of(self.packages), self._site_plan.limits))
+        return set(outside_limits(versions_of(self.packages), self._site_plan.site_limits))
 
     @cached_property
     def _tied_to_release(self) -> set[str]:
@@ -213,8 +215,8 @@ class Ownership:
         restored = [self.packages[name] for name in self.restored]
         return needed_by(self._users + restored, self.packages, self.plan)
 
-    def _demands(self) -> Iterator[InstalledRequirement]:
-        """What the staying packages need. A demand that is unmet already is no reason to refuse."""
+    def _requirements(self) -> Iterator[InstalledRequirement]:
+        """What the staying packages need. A requirement that is unmet already is no reason to refuse."""
         planned = self.restored | self._builds | self._requested | self._site_plan.packages.keys()
         kept_for_users = (self._needed_by_users & self._added_by_tfsetup) - planned
         for package in (*self._users, *(self.packages[name] for name in sorted(kept_for_users))):
@@ -229,3 +231,23 @@ class Ownership:
         pinned = self._site_plan.packages.keys() - {"pip"}  # installers are the user's to upgrade
         free = self._outside_limits if self.keep_versions else pinned
         return (free | self._added_by_tfsetup | self._requested if self.upgrade else free) - self._condas
+
+
+def fault_of(package: Package, packages: Mapping[str, Package], manifest: Manifest | None) -> str | None:
+    """Why a package with the right version is not as it was installed, as in "lacks files"."""
+    if package.conda_name:
+        return None
+    if manifest and manifest.needs_reinstall:
+        return "may be a mix of two versions"
+    is_in_stack = package.folder.name == "stack"  # site-packages may have another wheel of the same name
+    if manifest and package.name in manifest.fingerprints and not is_in_stack and was_replaced(package, manifest):
+        return "was replaced by another build"
+    return "lacks files" if damaged_files(package, packages.values()) else None
+
+
+def are_as_installed(versions: Mapping[str, str], packages: Mapping[str, Package], manifest: Manifest | None) -> bool:
+    for name, version in versions.items():
+        package = packages.get(name)
+        if package is None or package.version != version or fault_of(package, packages, manifest):
+            return False
+    return True

@@ -3,7 +3,6 @@
 It is a requirements file with hashes and markers, so pip and uv can install its CPU packages too.
 """
 
-import dataclasses
 import os
 import re
 import textwrap
@@ -22,7 +21,14 @@ from tfsetup.model.plan import Backend
 from tfsetup.model.redact import without_credentials
 from tfsetup.model.request import Sources
 from tfsetup.model.requirement import FILE_URL, path_of
-from tfsetup.packages.lock import LockEntry, as_requirements, parse_entries, pinned_versions
+from tfsetup.packages.lock import (
+    HIDDEN,
+    LockEntry,
+    as_requirements,
+    parse_stored_entries,
+    pinned_versions,
+    without_markers,
+)
 from tfsetup.packages.variants import Variant, holds_for
 from tfsetup.system.files import read_user_text
 
@@ -30,11 +36,8 @@ FORMAT: Final = 2
 HEADER = "# tfsetup-project-lock: "
 RENEW = Command("Renew it", ("lock",))
 _STACK_HEADER = "# tfsetup-stack: "
-_HIDDEN = "#| "  # from pip, which would install every stack
 _ROOT = "file://${PROJECT_ROOT}"  # uv gives that variable the working folder
 _FIX = "Restore it from version control, or make it again with `tfsetup lock`."
-_CONTINUATION = re.compile(r"\\[ \t]*\n")
-_HASH = re.compile(r"sha\d{3}:[0-9a-f]{64,128}|md5:[0-9a-f]{32}")
 _Platform = Annotated[str, msgspec.Meta(pattern=r"^(linux|macos|windows)-\w+\Z")]
 
 
@@ -82,21 +85,10 @@ class LockedStack:
 
 
 @dataclass(frozen=True)
-class Pin:
-    entry: LockEntry
-    marker: str = ""
-
-    @property
-    def text(self) -> str:
-        marked = f"{self.entry.requirement} ; {self.marker}" if self.marker else self.entry.requirement
-        return marked + self.entry.text.removeprefix(self.entry.requirement)
-
-
-@dataclass(frozen=True)
 class ProjectLock:
     path: Path  # local paths start from its folder
     header: Header
-    pins: tuple[Pin, ...]
+    entries: tuple[LockEntry, ...]  # each with a marker for the variants that have it
     stacks: tuple[LockedStack, ...] = ()
 
     @property
@@ -109,19 +101,18 @@ class ProjectLock:
         ]
 
     def entries_for(self, variant: Variant) -> tuple[LockEntry, ...]:
-        return tuple(pin.entry for pin in self.pins if holds_for(pin.marker, variant))
+        return without_markers(entry for entry in self.entries if holds_for(entry.marker, variant))
 
     @property
     def text(self) -> str:
-        pins = "".join(f"{pin.text}\n" for pin in self.pins)
         parts = [
             "# Written by `tfsetup lock`. Check it in, and install it with: tfsetup install\n",
             f"{HEADER}{msgspec.json.encode(self.header).decode()}\n",
-            without_credentials(with_relative_paths(pins, self.path.parent)),
+            without_credentials(with_relative_paths(as_requirements(self.entries), self.path.parent)),
         ]
         for stack in self.stacks:
             parts.append(f"{_STACK_HEADER}{msgspec.json.encode(stack.header).decode()}\n")
-            parts.append(textwrap.indent(as_requirements(stack.entries), _HIDDEN))
+            parts.append(textwrap.indent(as_requirements(stack.entries), HIDDEN))  # or pip would install every stack
         return "".join(parts)
 
 
@@ -154,37 +145,18 @@ def read_project_lock(path: Path) -> ProjectLock:
     if found is None:
         raise BadInput("malformed-file", f"{path} is not a project's lock: it has no `{HEADER.strip()}` line", _FIX)
     header = decode(parse_json(found[1], f"the header of {path}", _FIX), Header, str(path), _FIX, newest=FORMAT)
-    pins = tuple(_parse_pins(with_absolute_paths(main, path.parent), path))
+    entries = parse_stored_entries(with_absolute_paths(main, path.parent), str(path), _FIX)
     stacks = tuple(_parse_stack(section, path) for section in sections)
-    if (count := count_pins(pins, stacks)) != header.pins:
+    if (count := count_pins(entries, stacks)) != header.pins:
         raise BadInput("malformed-file", f"{path} has {count} pins, and was written with {header.pins}", _FIX)
-    return ProjectLock(path, header, pins, stacks)
+    return ProjectLock(path, header, entries, stacks)
 
 
-def count_pins(pins: tuple[Pin, ...], stacks: Iterable[LockedStack]) -> int:
-    return len(pins) + sum(len(stack.entries) for stack in stacks)
-
-
-def _parse_pins(text: str, path: Path) -> Iterable[Pin]:
-    """Every install reads it, and most of it is hashes, so those are split off in one pass."""
-    for whole in filter(str.strip, _CONTINUATION.sub(" ", text).split("\n")):
-        if whole.lstrip().startswith("#"):
-            continue
-        line, _, hashes = whole.strip().partition(" --hash=")
-        marker = line.partition(" ; ")[2].strip()
-        try:
-            [entry] = parse_entries(line, str(path))
-            holds_for(marker, Variant("linux-x86_64", "3.12", "cpu"))
-        except (BadInput, ValueError):
-            raise BadInput("malformed-file", f"{path}: {line[:80]!r} is not a pinned package", _FIX) from None
-        entry = dataclasses.replace(entry, hashes=tuple(_HASH.findall(hashes)))
-        if entry.version and not entry.hashes:
-            raise BadInput("malformed-file", f"{path} has no hash for {entry.requirement}", _FIX)
-        yield Pin(entry, marker)
+def count_pins(entries: tuple[LockEntry, ...], stacks: Iterable[LockedStack]) -> int:
+    return len(entries) + sum(len(stack.entries) for stack in stacks)
 
 
 def _parse_stack(section: str, path: Path) -> LockedStack:
     first, _, rest = section.partition("\n")
     header = decode(parse_json(first, f"a stack's header in {path}", _FIX), StackHeader, str(path), _FIX)
-    pins = _parse_pins(re.sub(rf"(?m)^{re.escape(_HIDDEN)}", "", rest), path)
-    return LockedStack(header, tuple(pin.entry for pin in pins))
+    return LockedStack(header, parse_stored_entries(rest, str(path), _FIX))

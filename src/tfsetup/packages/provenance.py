@@ -13,7 +13,7 @@ from tfsetup.model.requirement import in_short
 from tfsetup.packages.installed import Package, read_packages
 from tfsetup.packages.platforms import for_python
 from tfsetup.packages.uv import Uv
-from tfsetup.packages.uv_failures import cause_of, failure
+from tfsetup.packages.uv_failures import UvFailure
 
 _AT_ONCE = 4
 # A search for a release asks about the same packages many times.
@@ -46,7 +46,7 @@ def _is_on_index(python: str, uv: Uv, package: Package) -> bool:
         options += [] if os.name == "nt" else ["--link-mode=symlink"]
         with uv.reading([f"{package.name}=={package.version}"]) as files:
             finished = uv.attempt("pip", "install", *(f"--requirements={file}" for file in files), *options)
-        if not finished.ok and cause_of(finished).code not in ("no-solution", "no-wheel"):
-            raise failure(finished)
+        if not finished.ok and UvFailure(finished).cause.code not in ("no-solution", "no-wheel"):
+            raise UvFailure(finished).error()
         sites = [*Path(folder).glob("lib*/*/site-packages"), *Path(folder).glob("Lib/site-packages")]
         return any(published.fingerprint == package.fingerprint for site in sites for published in read_packages(site))

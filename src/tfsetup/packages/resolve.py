@@ -1,10 +1,7 @@
-"""Turns a plan into a lock. The recipe's pins give way to the user's requirements, but only within its limits."""
+"""Turns a plan into a lock. The recipe's pins are relaxed for the user's requirements, but only within its limits."""
 
-import dataclasses
 import os
-import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from tfsetup.accelerators.cuda.wheels import rival_wheels
 from tfsetup.model.errors import BadInput, NothingFits
@@ -23,54 +20,47 @@ from tfsetup.model.requirement import (
 )
 from tfsetup.packages import conda_lines
 from tfsetup.packages.builds import SLOW_TO_BUILD, build_options, is_source_location
-from tfsetup.packages.conflict import clash, proof_of
-from tfsetup.packages.conflict import refuse_broken_requirements as refuse_broken_requirements
-from tfsetup.packages.hashes import on_default_index, with_given_hashes
-from tfsetup.packages.hashes import with_hashes as with_hashes
+from tfsetup.packages.conflict import describe_conflict, refuse_broken_requirements
+from tfsetup.packages.hashes import on_default_index, with_given_hashes, with_hashes
 from tfsetup.packages.lock import Lock, LockEntry, metadata_of
 from tfsetup.packages.ownership import EMPTY_VENV, InstalledConstraints
 from tfsetup.packages.published import has_compiled_wheels, look_up
-from tfsetup.packages.uv import Uv
-from tfsetup.packages.uv_failures import cause_of, error_text, failed_build, failure, names_in
+from tfsetup.packages.uv_failures import UvFailure
 from tfsetup.packages.uv_resolver import UvResolver
-from tfsetup.system.process import Finished
 from tfsetup.system.quoting import quoted
 
 
 def resolve(
     plan: Plan,
     request: Request,
-    uv: Uv,
-    scratch: Path,
-    target: Sequence[str | Path],
+    resolver: UvResolver,
     installed: InstalledConstraints = EMPTY_VENV,
     *,
     strict: bool = False,
 ) -> Lock:
-    """`target` is uv's options for the Python and platform, as in ["--python", path]. `scratch` is an empty folder.
+    """The lock for site-packages. The stack is left out, so that it never holds the user's packages back.
 
-    Unless it is `strict`, it gives way as a last resort: it compiles, waives an add-on's limit, or frees a conda pin.
+    Unless it is `strict`, it relaxes as a last resort: it compiles, waives an add-on's limit, or frees a conda pin.
     """
-    refuse_broken_requirements(dict.fromkeys(rival_wheels(plan.packages)), installed.demands)
+    refuse_broken_requirements(dict.fromkeys(rival_wheels(plan.packages)), installed.requirements)
     _refuse_missing_paths(plan)
-    return _Resolver(plan, request, installed, UvResolver(uv, scratch, target), strict).run()
+    return _Resolution(plan, request, installed, resolver, strict).run()
 
 
-class _Resolver:
-    """Asks uv again and again. Each answer or failure adds a rule or lifts one, and none of these happens twice."""
+class _Resolution:
+    """Asks uv until the answer is good. Each answer or failure adds a rule or lifts one, and none happens twice."""
 
     def __init__(
-        self, plan: Plan, request: Request, installed: InstalledConstraints, usual: UvResolver, strict: bool
+        self, plan: Plan, request: Request, installed: InstalledConstraints, default: UvResolver, strict: bool
     ) -> None:
         self._plan, self._request, self._installed, self._strict = plan, request, installed, strict
-        self._usual = usual
-        self._resolver = dataclasses.replace(usual, uv=usual.uv.with_sources(request.sources, plan))
+        self._default = default
+        self._resolver = default.with_sources(request.sources, plan)
         _refuse_overridden_ties(request.sources, self._resolver.uv.ties)
-        self._has_users_packages = bool(plan.requirements or installed.re_resolve)
-        self._only_wheels = bool(request.only_wheels) or not self._has_users_packages
+        self._only_wheels = bool(request.only_wheels) or not (plan.requirements or installed.re_resolve)
         kept = {name: pin for name, pin in installed.preferred.items() if name not in plan.build_names}
         self._preferred = plan.packages | kept
-        self._lines = conda_lines.fitted_to_index(plan.requirements, request.sources.from_conda, usual.uv.indexes)
+        self._lines = conda_lines.fitted_to_index(plan.requirements, request.sources.from_conda, default.uv.indexes)
         certain = set(map(name_of, plan.requirements)) | installed.staying.keys()
         self._add_ons = {add_on for add_on in plan.add_ons if add_on.package in certain and not add_on.versions}
         self._as_wheels = set(SLOW_TO_BUILD)
@@ -81,43 +71,51 @@ class _Resolver:
 
     def run(self) -> Lock:
         while True:
-            finished = self._compile()
-            if not finished.ok:
-                self._learn_from_failure(finished)
+            answer = self._compile()
+            if isinstance(answer, UvFailure):
+                self._learn_from(answer)
                 continue
-            entries = _with_one_build(self._resolver.entries(), self._plan)
+            entries = _with_one_build(answer, self._plan)
             is_sound = self._meets_add_ons(entries) and self._avoids_compiling(entries)
             if is_sound and (final := self._settle(entries)) is not None:
                 return Lock(metadata_of(self._plan, self._request), final, notes=self._notes())
 
     @property
     def _needs(self) -> list[Constraint]:
-        add_ons = (each for each in self._plan.add_ons if each in self._add_ons)
+        add_ons = (add_on for add_on in self._plan.add_ons if add_on in self._add_ons)
         return [need for add_on in add_ons for need in add_on.needs if need not in self._waived]
 
-    def _compile(self) -> Finished:
-        plan, installed, sources = self._plan, self._installed, self._request.sources
-        limits = [*(limit for limit in plan.limits if limit not in self._waived), *self._needs]
+    def _compile(self) -> tuple[LockEntry, ...] | UvFailure:
+        plan, installed = self._plan, self._installed
+        limits = [*(limit for limit in plan.site_limits if limit not in self._waived), *self._needs]
         bounds = [*(f"{limit.package}{limit.versions}" for limit in limits), *_bounds(plan, installed), *self._foreign]
-        options = build_options(plan, sources, only_wheels=self._only_wheels, as_wheels=self._as_wheels)
-        options += ["--prerelease=allow"] * sources.prereleases
-        if sources.exclude_newer:  # it is for the user's packages, since a recipe's pins are qualified as a set
-            options += [f"--exclude-newer={sources.exclude_newer}"]
-            options += [f"--exclude-newer-package={name}=false" for name in sorted({*plan.packages, "tensorflow"})]
-        overrides = other_requirements(sources.overrides)
         preferred = {f"{name}=={version}" for name, version in self._preferred.items()}
         for roots in self._roots_to_try():
-            # uv looks for a preferred version on one index only, so what is required exactly is left out.
-            others = sorted(preferred - set(roots))
-            excluded = _excluded(plan, installed)
-            finished = self._resolver.run(
-                roots, options, bounds=bounds, excluded=excluded, preferred=others, overrides=overrides
+            answer = self._resolver.compile(
+                roots,
+                self._options(),
+                bounds=bounds,
+                excluded=_excluded(plan, installed),
+                # uv looks for a preferred version on one index only, so what is required exactly is left out.
+                preferred=sorted(preferred - set(roots)),
+                overrides=other_requirements(self._request.sources.overrides),
             )
-            if finished.ok or cause_of(finished).code != "no-solution":
+            if not isinstance(answer, UvFailure) or not answer.has_no_solution:
                 break
-            if _index_lacks_pin(finished, plan, self._preferred):
-                raise failure(finished)
-        return finished
+            # A pin that the index lacks is the index's fault, and no reason to leave the recipe.
+            if any(self._preferred[name] == pin and answer.lacks(name, pin) for name, pin in plan.packages.items()):
+                raise answer.error()
+        return answer
+
+    def _options(self) -> list[str]:
+        plan, sources = self._plan, self._request.sources
+        options = build_options(plan, sources, only_wheels=self._only_wheels, as_wheels=self._as_wheels)
+        if sources.prereleases:
+            options.append("--prerelease=allow")
+        if sources.exclude_newer:  # it is for the user's packages, since a recipe's pins are qualified as a set
+            options.append(f"--exclude-newer={sources.exclude_newer}")
+            options += [f"--exclude-newer-package={name}=false" for name in sorted({*plan.packages, "tensorflow"})]
+        return options
 
     def _roots_to_try(self) -> list[list[str]]:
         """The exact pins where nothing is likely to move them, and then only their names."""
@@ -128,24 +126,26 @@ class _Resolver:
             *self._installed.re_resolve,
             *(need.package for need in self._needs if need.versions != "<0"),
         ]
-        if any(demand.requirement.name == "tensorflow" for demand in self._installed.demands):
+        if any(need.requirement.name == "tensorflow" for need in self._installed.requirements):
             users.append("tensorflow")
         exact = {name: f"{name}=={self._preferred[name]}" for name in plan.packages}
         loose = [exact[name] if name in plan.build_names else name for name in plan.packages]
         return [users + loose] if plan.requirements else [[*users, *exact.values()], users + loose]
 
-    def _learn_from_failure(self, finished: Finished) -> None:
-        """Raises unless something has changed."""
-        if package := failed_build(finished):
-            if not self._avoid_build_of(package):
-                raise failure(finished)
-        elif cause_of(finished).code != "no-solution":
-            raise failure(finished)
-        elif not self._drop_conda_names(re.findall(r"([a-z0-9-]+) was not found in the", proof_of(finished))):
-            can_relax = self._relax(finished)
-            if self._strict or not can_relax:
-                only_wheels = bool(self._request.only_wheels or self._request.sources.only_binary)
-                raise clash(finished, self._plan, self._installed.demands, can_relax=can_relax, only_wheels=only_wheels)
+    def _learn_from(self, failure: UvFailure) -> None:
+        """Raises unless a rule has changed."""
+        if failure.failed_build:
+            if not self._avoid_build_of(failure.failed_build):
+                raise failure.error()
+            return
+        if self._drop_conda_names(failure.unknown_packages):
+            return
+        can_relax = self._relax(failure)
+        if self._strict or not can_relax:
+            only_wheels = bool(self._request.only_wheels or self._request.sources.only_binary)
+            conflict = describe_conflict(failure, self._plan, self._installed.requirements, only_wheels=only_wheels)
+            conflict.can_relax = can_relax
+            raise conflict
 
     def _avoid_build_of(self, package: str) -> bool:
         name, _, version = package.partition("==")
@@ -156,24 +156,25 @@ class _Resolver:
 
     def _needs_compiler(self, name: str, version: str) -> bool:
         is_decided = name in self._as_wheels | self._may_compile or name in self._request.sources.no_binary
-        if name in self._resolver.uv.ties:  # the usual index says nothing about it
+        if name in self._resolver.uv.ties:  # the default index says nothing about it
             return False
-        return not is_decided and has_compiled_wheels(name, version, self._plan.platform, self._usual.uv.indexes)
+        return not is_decided and has_compiled_wheels(name, version, self._plan.platform, self._default.uv.indexes)
 
-    def _relax(self, finished: Finished) -> bool:
+    def _relax(self, failure: UvFailure) -> bool:
         """Lifts the least important of the rules that the failure names."""
-        mentioned = names_in(proof_of(finished))
-        if self._free_conda_pins(mentioned):
+        if self._free_conda_pins(failure.packages):
             return True
-        to_compile = self._as_wheels.intersection(re.findall(r"Wheels are required for `(.+?)`", finished.stderr))
+        to_compile = self._as_wheels.intersection(failure.packages_needing_wheels)
         if to_compile and not self._only_wheels:
             self._as_wheels -= to_compile
             self._may_compile |= to_compile
             return True
-        waivable = [*(limit for limit in self._plan.limits if is_waivable(limit, self._plan.packages)), *self._needs]
-        if limit := next((each for each in waivable if each.package in mentioned and each not in self._waived), None):
-            self._waived.add(limit)
-        return limit is not None
+        waivable = [limit for limit in self._plan.site_limits if is_waivable(limit, self._plan.packages)]
+        for limit in waivable + self._needs:
+            if limit.package in failure.packages and limit not in self._waived:
+                self._waived.add(limit)
+                return True
+        return False
 
     def _free_conda_pins(self, names: set[str]) -> bool:
         """conda's builds of a version go with other packages and Pythons than the index's do."""
@@ -199,26 +200,27 @@ class _Resolver:
         if self._only_wheels:
             _refuse_sources([entry for entry in located if not entry.requirement.startswith("-e ")])
             return True
-        open_ones = [entry for entry in entries if entry.name not in self._as_wheels]
-        published = look_up((e for e in open_ones if e.requirement not in self._plan.source_pins), self._resolver)
+        undecided = [entry for entry in entries if entry.name not in self._as_wheels]
+        undecided = [entry for entry in undecided if entry.requirement not in self._plan.source_pins]
+        published = look_up(undecided, self._resolver)
         versions = {entry.name: entry.version or "" for entry in entries}
-        self._built = [name for name, each in published.items() if not each.has_wheel]
+        self._built = [name for name, release in published.items() if not release.has_wheel]
         compiled = {name for name in self._built if self._needs_compiler(name, versions[name])}
         self._as_wheels |= compiled
         return not compiled
 
     def _settle(self, entries: Sequence[LockEntry]) -> tuple[LockEntry, ...] | None:
-        """With their hashes. None if one of the recipe's packages came in a version that the usual index lacks."""
+        """With their hashes. None if one of the recipe's packages came in a version that the default index lacks."""
         plan, sources = self._plan, self._request.sources
-        if self._resolver.uv != self._usual.uv:
+        if self._resolver.uv != self._default.uv:
             ours = [entry for entry in entries if entry.version and entry.name in {*plan.packages, *plan.build_names}]
             ours = [entry for entry in ours if entry.name not in self._resolver.uv.ties]
-            usual = on_default_index(ours, self._usual)
-            accepted = usual.keys() | set(map(name_of, plan.requirements))
+            default = on_default_index(ours, self._default)
+            accepted = default.keys() | set(map(name_of, plan.requirements))
             if foreign := [f"{entry.name}!={entry.version}" for entry in ours if entry.name not in accepted]:
                 self._foreign += foreign
                 return None
-            entries = [usual.get(entry.name, entry) for entry in entries]
+            entries = [default.get(entry.name, entry) for entry in entries]
         hashed = (with_hashes(entry, self._resolver.uv.indexes) for entry in entries)
         return tuple(with_given_hashes(entry, plan, sources) for entry in hashed)
 
@@ -272,7 +274,7 @@ def _bounds(plan: Plan, installed: InstalledConstraints) -> list[str]:
     return [
         *([f"tensorflow=={plan.tensorflow}"] if plan.packages else []),
         *(f"{name}<0" for name in (*rival_wheels(plan.packages), *rival_builds(plan.packages))),
-        *(f"{each.requirement.name}{each.requirement.specifier}" for each in installed.demands),
+        *(f"{need.requirement.name}{need.requirement.specifier}" for need in installed.requirements),
         *plan.constraints,
     ]
 
@@ -280,19 +282,8 @@ def _bounds(plan: Plan, installed: InstalledConstraints) -> list[str]:
 def _excluded(plan: Plan, installed: InstalledConstraints) -> list[str]:
     other_builds = plan.build_names - plan.packages.keys()
     if "tensorflow-cpu" in plan.packages or not plan.packages:
-        other_builds -= {"tensorflow"}  # the small build gives way where a package depends on the full one by name
+        other_builds -= {"tensorflow"}  # the small build is dropped where a package depends on the full one by name
     return sorted(other_builds | installed.direct_url)
-
-
-def _index_lacks_pin(finished: Finished, plan: Plan, preferred: dict[str, str]) -> bool:
-    """That is the index's fault, and no reason to drift from the recipe."""
-    text = error_text(finished)
-    for name, version in plan.packages.items():
-        lacks_version = re.search(rf"no version of {re.escape(f'{name}=={version}')}(?![\w+]|\.\w)", text)
-        lacks_package = re.search(rf"(?<![\w.-]){re.escape(name)} was not found in the", text)
-        if preferred[name] == version and (lacks_version or lacks_package):
-            return True
-    return False
 
 
 def _with_one_build(entries: tuple[LockEntry, ...], plan: Plan) -> tuple[LockEntry, ...]:

@@ -2,15 +2,13 @@
 
 from msgspec.structs import replace
 
-from tfsetup.accelerators.cuda.wheels import stack_of
 from tfsetup.model.base import minor_of
 from tfsetup.model.errors import NothingFits
 from tfsetup.model.plan import Plan
 from tfsetup.model.request import NIGHTLY, Request
 from tfsetup.model.requirement import parse_named
-from tfsetup.packages.conflict import proof_of
 from tfsetup.packages.lock import pinned_versions
-from tfsetup.packages.uv_failures import cause_of, failure
+from tfsetup.packages.uv_failures import UvFailure
 from tfsetup.packages.uv_resolver import UvResolver
 
 
@@ -19,31 +17,32 @@ def with_release_pinned(plan: Plan, request: Request, resolver: UvResolver, *, s
 
     Where the venv `stays` on its release, the plan has what is installed.
     """
-    assert plan.build is not None
-    distribution, old_stack = plan.build.distribution, stack_of(plan)
+    distribution = plan.build.distribution
+    extra = "[and-cuda]" if plan.stack else ""
     versions = f"=={plan.tensorflow}" if stays else _versions(plan, request)
-    wanted = f"{distribution}{'[and-cuda]' * bool(plan.cuda)}{versions}"
-    others = [name for name in plan.packages if name != distribution and name not in old_stack]
+    wanted = f"{distribution}{extra}{versions}"
+    others = [name for name in plan.packages if name != distribution]
     bounds = [f"{limit.package}{limit.versions}" for limit in plan.limits]
-    preferred = [f"{name}=={version}" for name, version in plan.packages.items() if stays]
-    finished = resolver.run([wanted, *others], ["--only-binary=:all:"], bounds=bounds, preferred=preferred)
-    if not finished.ok and cause_of(finished).code != "no-solution":
-        raise failure(finished)
-    if not finished.ok:
-        message = f"{wanted} cannot be installed here on Python {plan.python}\n{proof_of(finished)[:800]}"
+    preferred = [f"{name}=={version}" for name, version in plan.all_packages.items()] if stays else []
+    answer = resolver.compile([wanted, *others], ["--only-binary=:all:"], bounds=bounds, preferred=preferred)
+    if isinstance(answer, UvFailure):
+        message = f"{wanted} cannot be installed here on Python {plan.python}\n{answer.explanation[:800]}"
         raise NothingFits("no-wheel", message, "Check the release's number, or choose another --tf or --python.")
-    packages = pinned_versions(resolver.entries())
-    stack = tuple(name for name in packages if name.startswith("nvidia-"))
-    if plan.cuda and not stack:
-        message = f"{distribution} {packages[distribution]} names no CUDA wheels in an `and-cuda` extra"
+    packages = pinned_versions(answer)
+    plan = replace(plan, tensorflow=packages[distribution], packages=packages)
+    if plan.stack is None:
+        return plan
+    stack = {name: version for name, version in packages.items() if name.startswith("nvidia-")}
+    if not stack:
+        message = f"{distribution} {plan.tensorflow} names no CUDA wheels in an `and-cuda` extra"
         raise NothingFits("no-gpu-build", message, "Choose another release with --tf, or use --cpu.")
-    cuda = plan.cuda and replace(plan.cuda, packages=stack)
-    return replace(plan, tensorflow=packages[distribution], packages=packages, cuda=cuda)
+    site = {name: version for name, version in packages.items() if name not in stack}
+    return replace(plan, packages=site, stack=replace(plan.stack, packages=stack))
 
 
 def _versions(plan: Plan, request: Request) -> str:
     lines = filter(None, map(parse_named, request.requirements))
-    given = [str(each.specifier) for each in lines if each.name in plan.build_names]
+    given = [str(line.specifier) for line in lines if line.name in plan.build_names]
     if ".dev" in plan.tensorflow:
         return ",".join(filter(None, given))
     given += [request.tensorflow or ""] if request.tensorflow != NIGHTLY else []

@@ -22,7 +22,7 @@ from tfsetup.model.request import Sources, Tie
 from tfsetup.model.requirement import holds_on, local_path
 from tfsetup.packages.indexes import PUBLIC_INDEX, IndexSettings
 from tfsetup.packages.ties import tie_files
-from tfsetup.packages.uv_failures import cause_of, failure
+from tfsetup.packages.uv_failures import UvFailure
 from tfsetup.system import process
 
 # A stall ends much sooner, through uv's own limit on each read.
@@ -110,25 +110,25 @@ class Uv:
             if finished.ok:
                 return finished
             finished = dataclasses.replace(finished, stderr=concealed(finished.stderr))
-            cause = cause_of(finished)
+            failure = UvFailure(finished)
+            cause = failure.cause
             if cause.code == "tls-untrusted" and "UV_SYSTEM_CERTS" not in env:
                 certificates["UV_SYSTEM_CERTS"] = "1"  # a company's authority is often in the system's store only
                 continue
-            if cause.code in _NO_ANSWER and self._skip_failed_index(finished):
+            if cause.code in _NO_ANSWER and self._skip_failed_index(failure):
                 continue
             if not (cause.worth_retrying and pauses) or "UV_OFFLINE" in env:
                 return finished
-            if cause.code == "hash-mismatch":  # or uv would find the bad copy in its cache again
-                refresh += [f"--refresh-package={name}" for name in re.findall(r"for `([\w.-]+)==", finished.stderr)]
+            # Otherwise uv would find the bad copy in its cache again.
+            refresh += [f"--refresh-package={name}" for name in failure.packages_with_wrong_hashes]
             self.progress.detail(f"{cause.summary}; trying again")
             time.sleep(pauses.pop(0))
 
-    def _skip_failed_index(self, finished: process.Finished) -> bool:
+    def _skip_failed_index(self, failure: UvFailure) -> bool:
         """pip does without an extra index that does not answer, where uv would stop."""
         for url, origin in self.indexes.skippable.items():
             address = without_login(concealed(url)).rstrip("/")
-            listing = rf"{re.escape(address)}(/[a-z0-9-]+)?/?(?![^\s`)])"
-            if url not in _unreachable and re.search(listing, without_login(finished.stderr)):
+            if url not in _unreachable and failure.is_about_index(address):
                 _unreachable.add(url)
                 self.progress.warn(f"The extra index {address} does not answer, and is left out. It is in {origin}.")
                 return True
@@ -137,8 +137,13 @@ class Uv:
     def run(self, *arguments: str | Path, on_line: Callable[[str], None] | None = None) -> process.Finished:
         finished = self.attempt(*arguments, on_line=on_line)
         if not finished.ok:
-            raise failure(finished)
+            raise UvFailure(finished).error()
         return finished
+
+    def would_download(self, *arguments: str | Path) -> bool:
+        """Whether an install needs files that are not in the cache."""
+        finished = self.attempt(*arguments, "--dry-run", "--offline")
+        return not finished.ok or "Would download" in finished.stderr
 
     def find_cache(self) -> Path:
         return self.cache_dir or Path(self.run("cache", "dir").stdout.strip()).absolute()

@@ -1,12 +1,13 @@
-"""Tells from uv's output why it failed, and whether trying again can help."""
+"""Reads why uv failed. No other module looks at the wording of its errors."""
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from tfsetup.model.codes import Code
 from tfsetup.model.errors import InstallFailed
-from tfsetup.model.redact import redact
+from tfsetup.model.redact import redact, without_login
 from tfsetup.system.files import write_by_rename
 from tfsetup.system.process import Finished
 
@@ -14,7 +15,14 @@ _KEPT = "Finished downloads are kept."
 _MAX_QUOTED_LINES = 15
 _MAX_BUILD_LINES = 8
 _FAILED_BUILD = re.compile(r"Failed to (?:download and )?build `([^`\n]+)`")
-_TELLING_LINE = re.compile(r"(?i)\berror\b|Error:|Exception:|not found|no such file|could not|cannot find|requires? ")
+_ERROR_LINE = re.compile(r"(?i)\berror\b|Error:|Exception:|not found|no such file|could not|cannot find|requires? ")
+_PACKAGE = r"([a-z0-9][a-z0-9-]*)"
+# The places where the resolver's explanation has a package: before its versions, after a verb, or in a list.
+_PACKAGE_IN_EXPLANATION = re.compile(
+    rf"(?<![\w.-]){_PACKAGE}(?=[=<>!~]|[\[{{])"
+    rf"|(?<![\w-])(?:depends? on|require|versions? of|[Bb]ecause|conclude that|and)(?=\s{_PACKAGE})"
+)
+_NOT_PACKAGES = {"all", "any", "because", "one", "only", "the", "there", "we", "you", "your"}
 
 
 @dataclass(frozen=True)
@@ -122,42 +130,114 @@ _BUILD_FAILED = Cause(
 )
 
 
-def error_text(finished: Finished) -> str:
-    """uv's error, without the progress that came before it."""
-    start = re.search(r"(?m)^\s*(error:|\u00d7)", finished.stderr)
-    lines = finished.stderr[start.start() if start else 0 :].strip().splitlines()
-    return redact("\n".join(line[:1500] for line in lines[:_MAX_QUOTED_LINES] if line.strip()))
+class UvFailure:
+    """A run of uv that failed."""
 
+    def __init__(self, finished: Finished) -> None:
+        self._finished = finished
+        self.output = finished.stderr
 
-def names_in(text: str) -> set[str]:
-    return set(re.findall(r"[a-z0-9][a-z0-9-]*", text))
+    @cached_property
+    def cause(self) -> Cause:
+        if self.failed_build:
+            return _BUILD_FAILED
+        # Names, paths and URLs are quoted in backticks, and must not pass for a cause.
+        text = re.sub(r"`[^`\n]*`|\w+://\S+", "", self._error_text).lower()
+        if self._finished.timed_out:
+            text = "timed out"
+        return next((cause for cause in _CAUSES if re.search(cause.pattern, text)), _UNKNOWN)
 
+    @property
+    def has_no_solution(self) -> bool:
+        return self.cause.code == "no-solution"
 
-def failed_build(finished: Finished) -> str | None:
-    """The package whose own build code failed."""
-    match = _FAILED_BUILD.search(finished.stderr)
-    ran = re.search(r"build backend|Failed to resolve requirements from|does not appear to be a Py", finished.stderr)
-    return match[1] if match and ran and "No space left" not in finished.stderr else None
+    @cached_property
+    def failed_build(self) -> str | None:
+        """The package whose own build code failed."""
+        match = _FAILED_BUILD.search(self.output)
+        ran = re.search(r"build backend|Failed to resolve requirements from|does not appear to be a Py", self.output)
+        return match[1] if match and ran and "No space left" not in self.output else None
 
+    @cached_property
+    def explanation(self) -> str:
+        """Why there is no solution. uv's hints are left out, because they are about its own options."""
+        text = re.split(r"No solution found when resolving[^\n]*\n", self.output, maxsplit=1)[-1]
+        text = re.split(r"\n\s*hint:", text)[0]
+        text = re.sub(r"^\W*(cause: |error: )?", "", text)
+        return redact(re.sub(r"\n +", "\n", text).strip())
 
-def _telling_lines(finished: Finished) -> list[str]:
-    """A build prints hundreds of lines. Its errors and uv's hints are the ones that matter."""
-    output = _FAILED_BUILD.split(finished.stderr, maxsplit=1)[-1]
-    lines = [line.strip()[:300] for line in output.splitlines() if line.strip() and "backend returned" not in line]
-    hints = [line for line in lines if line.startswith("hint:") and "usually indicates a problem" not in line]
-    said = [line for line in lines if not line.startswith(("hint:", "cause: Call to", "File ", "raise "))]
-    errors = list(dict.fromkeys(filter(_TELLING_LINE.search, said))) or said
-    if len(errors) > _MAX_BUILD_LINES:
-        errors = [*errors[: _MAX_BUILD_LINES // 2], "...", *errors[-_MAX_BUILD_LINES // 2 :]]
-    return [*errors, *hints]
+    @cached_property
+    def packages(self) -> set[str]:
+        """Those that the explanation names."""
+        found = {match[1] or match[2] for match in _PACKAGE_IN_EXPLANATION.finditer(self.explanation)}
+        return found - _NOT_PACKAGES
 
+    @property
+    def unknown_packages(self) -> list[str]:
+        """Those that no index has."""
+        return re.findall(rf"{_PACKAGE} was not found in the", self.explanation)
 
-def cause_of(finished: Finished) -> Cause:
-    if failed_build(finished):
-        return _BUILD_FAILED
-    # Names, paths and URLs are quoted in backticks, and must not pass for a cause.
-    text = "timed out" if finished.timed_out else re.sub(r"`[^`\n]*`|\w+://\S+", "", error_text(finished)).lower()
-    return next((cause for cause in _CAUSES if re.search(cause.pattern, text)), _UNKNOWN)
+    @property
+    def is_index_lacking_package(self) -> bool:
+        return "was not found in the package registry" in self.explanation
+
+    @property
+    def packages_needing_wheels(self) -> list[str]:
+        """Those that have only source, which uv was told not to build."""
+        return re.findall(r"Wheels are required for `(.+?)`", self.output)
+
+    @property
+    def packages_with_wrong_hashes(self) -> list[str]:
+        return re.findall(r"for `([\w.-]+)==", self.output) if self.cause.code == "hash-mismatch" else []
+
+    @property
+    def depends_on_python(self) -> bool:
+        return bool(re.search(r"Python|no (usable )?wheels|no source distribution", self.explanation))
+
+    @property
+    def lacks_wheels(self) -> bool:
+        return "no usable wheels" in self.explanation
+
+    def lacks(self, name: str, version: str) -> bool:
+        """Whether the index does not have this version of a package."""
+        no_version = rf"no version of {re.escape(f'{name}=={version}')}(?![\w+]|\.\w)"
+        return name in self.unknown_packages or bool(re.search(no_version, self._error_text))
+
+    def mentions(self, text: str) -> bool:
+        """Whether a name, a requirement or a file stands anywhere in the output as a whole word."""
+        return bool(re.search(rf"(?<![\w-]){re.escape(text)}(?![\w-])", self.output))
+
+    def is_about_index(self, address: str) -> bool:
+        listing = rf"{re.escape(address)}(/[a-z0-9-]+)?/?(?![^\s`)])"
+        return bool(re.search(listing, without_login(self.output)))
+
+    def error(self) -> InstallFailed:
+        cause = self.cause
+        if not self.failed_build:
+            details = self._error_text or f"uv {self._finished.ending}"
+            return InstallFailed(cause.code, f"{cause.summary}\n{details}", cause.fix)
+        message = "\n".join([f"{self.failed_build} {cause.summary}", *self._build_errors()])
+        log = write_log("build", self.output)
+        fix = f"{cause.fix}\nThe whole output is in {log}" if log else cause.fix
+        return InstallFailed(cause.code, redact(message), fix)
+
+    @cached_property
+    def _error_text(self) -> str:
+        """Without the progress that came before the error."""
+        start = re.search(r"(?m)^\s*(error:|\u00d7)", self.output)
+        lines = self.output[start.start() if start else 0 :].strip().splitlines()
+        return redact("\n".join(line[:1500] for line in lines[:_MAX_QUOTED_LINES] if line.strip()))
+
+    def _build_errors(self) -> list[str]:
+        """A build prints hundreds of lines. Its errors and uv's hints are the ones that matter."""
+        output = _FAILED_BUILD.split(self.output, maxsplit=1)[-1]
+        lines = [line.strip()[:300] for line in output.splitlines() if line.strip() and "backend returned" not in line]
+        hints = [line for line in lines if line.startswith("hint:") and "usually indicates a problem" not in line]
+        said = [line for line in lines if not line.startswith(("hint:", "cause: Call to", "File ", "raise "))]
+        errors = list(dict.fromkeys(filter(_ERROR_LINE.search, said))) or said
+        if len(errors) > _MAX_BUILD_LINES:
+            errors = [*errors[: _MAX_BUILD_LINES // 2], "...", *errors[-_MAX_BUILD_LINES // 2 :]]
+        return [*errors, *hints]
 
 
 def write_log(name: str, text: str) -> Path | None:
@@ -169,16 +249,3 @@ def write_log(name: str, text: str) -> Path | None:
     except (OSError, RuntimeError):
         return None
     return path
-
-
-def _logged(name: str, finished: Finished) -> str:
-    path = write_log(name, finished.stderr)
-    return f"\nThe whole output is in {path}" if path else ""
-
-
-def failure(finished: Finished) -> InstallFailed:
-    cause = cause_of(finished)
-    if package := failed_build(finished):
-        message = "\n".join([f"{package} {cause.summary}", *_telling_lines(finished)])
-        return InstallFailed(cause.code, redact(message), f"{cause.fix}{_logged('build', finished)}")
-    return InstallFailed(cause.code, f"{cause.summary}\n{error_text(finished) or f'uv {finished.ending}'}", cause.fix)

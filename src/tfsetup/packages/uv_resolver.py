@@ -1,15 +1,17 @@
 """One run of uv's resolver."""
 
+import dataclasses
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from tfsetup.model.plan import Plan
+from tfsetup.model.request import Sources
 from tfsetup.model.requirement import name_of
 from tfsetup.packages.lock import LockEntry, parse_entries
 from tfsetup.packages.ties import write_project
 from tfsetup.packages.uv import Uv
-from tfsetup.packages.uv_failures import names_in
-from tfsetup.system.process import Finished
+from tfsetup.packages.uv_failures import UvFailure
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,7 @@ class UvResolver:
     scratch: Path
     target: Sequence[str | Path]  # uv's options for the Python and platform
 
-    def run(
+    def compile(
         self,
         roots: Iterable[str],
         options: Sequence[str],
@@ -27,8 +29,10 @@ class UvResolver:
         excluded: Iterable[str] = (),
         preferred: Iterable[str] = (),
         overrides: Iterable[str] = (),
-    ) -> Finished:
-        """uv keeps the versions in an existing output file wherever it can, so `preferred` goes there.
+    ) -> tuple[LockEntry, ...] | UvFailure:
+        """A conflict or a failed build is returned. Any other failure is raised.
+
+        uv keeps the versions in an existing output file wherever it can, so `preferred` goes there.
 
         uv ties only the packages that are asked for directly. So an empty project stands in for each other tied
         package, and one that turns out to be needed is asked for in the next run.
@@ -44,19 +48,25 @@ class UvResolver:
             with self.uv.reading(roots) as wanted:
                 arguments = [*wanted, *files, *output, *self.uv.index_options, *options]
                 finished = self.uv.attempt("pip", "compile", *arguments, *self.target)
-            if not waiting:
-                return finished
-            mentioned = {entry.name for entry in self.entries()} if finished.ok else names_in(finished.stderr)
-            if not (needed := waiting & mentioned):
-                return finished
+            if finished.ok:
+                entries = parse_entries(answer.read_text("utf-8"), "uv's resolution")
+                needed = waiting & {entry.name for entry in entries}
+                if not needed:
+                    return entries
+            else:
+                failure = UvFailure(finished)
+                needed = set(filter(failure.mentions, waiting))
+                if not needed and (failure.has_no_solution or failure.failed_build):
+                    return failure
+                if not needed:
+                    raise failure.error()
             roots += sorted(needed)
+
+    def with_sources(self, sources: Sources, plan: Plan) -> "UvResolver":
+        return dataclasses.replace(self, uv=self.uv.with_sources(sources, plan))
 
     def _stand_in_for(self, name: str) -> str:
         return f"{name} @ {write_project(self.scratch / 'tied' / name, name, [], {}).parent.as_uri()}"
-
-    def entries(self) -> tuple[LockEntry, ...]:
-        """The answer of the last run, which succeeded."""
-        return parse_entries((self.scratch / "resolved.txt").read_text("utf-8"), "uv's resolution")
 
     def pylock(self, requirements: Iterable[str], options: Sequence[str] = ()) -> bytes:
         """The files that the target can install for these requirements."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
-from tfsetup.model.plan import Backend
+from tfsetup.model.plan import Backend, Plan
 from tfsetup.model.requirement import applies, platform_markers
 
 
@@ -19,9 +19,15 @@ class Variant(NamedTuple):
 
 @functools.cache
 def holds_for(marker: str, variant: Variant) -> bool:
-    """Raises ValueError if `marker` is none."""
     extra = "" if variant.backend == "cpu" else variant.backend
     return not marker or applies(_marked(marker), variant.platform, variant.python, extra)
+
+
+def is_marker(text: str) -> bool:
+    try:
+        return not text or bool(_marked(text))
+    except ValueError:
+        return False
 
 
 @functools.cache
@@ -58,3 +64,7 @@ def _terms(variants: Collection[Variant]) -> Iterator[str]:
     backends = {"", *(f"extra == '{gpu}'" for gpu in gpus), " and ".join(f"extra != '{gpu}'" for gpu in gpus)}
     for conditions in itertools.product(platforms, pythons, backends):
         yield " and ".join(filter(None, conditions))
+
+
+def variant_of(plan: Plan) -> Variant:
+    return Variant(plan.platform, plan.python, plan.backend)

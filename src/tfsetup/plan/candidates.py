@@ -7,6 +7,7 @@ from tfsetup.accelerators.base import Accelerator, Fit, GpuHost, Hosts, glibc_ob
 from tfsetup.accelerators.cuda.driver_floor import driver_system
 from tfsetup.accelerators.cuda.fit import binds
 from tfsetup.accelerators.known import CPU, CUDA
+from tfsetup.accelerators.planner_input import ExistingVenv, PlannerInput
 from tfsetup.model.base import numbers
 from tfsetup.model.machine import Gpu, Machine
 from tfsetup.model.plan import Constraint, Obstacle
@@ -14,7 +15,6 @@ from tfsetup.model.request import Request
 from tfsetup.model.requirement import name_of
 from tfsetup.plan.pythons import choose_python
 from tfsetup.plan.requirements import choose_patch, clashes, is_old, other_build_named
-from tfsetup.plan.scope import ExistingVenv, Scope
 from tfsetup.recipes.schema import Build, Feature, Platform, Recipe, Recipes
 
 
@@ -33,91 +33,94 @@ class Candidate:
         return any(obstacle.code == "excluded" for obstacle in self.obstacles)
 
 
-def assess_all(scope: Scope, accelerator: Accelerator, hosts: Hosts) -> list[Candidate]:
+def assess_all(inputs: PlannerInput, accelerator: Accelerator, hosts: Hosts) -> list[Candidate]:
     """For each minor release, the newest first, its best build."""
-    on_platform = (recipe.on(scope.platform) for recipe in scope.recipes.releases)
+    on_platform = (recipe.on(inputs.platform) for recipe in inputs.recipes.releases)
     by_minor = itertools.groupby(on_platform, lambda recipe: recipe.minor)
-    return [_assess_release(list(recipes), scope, accelerator, hosts) for _, recipes in by_minor]
+    return [_assess_release(list(recipes), inputs, accelerator, hosts) for _, recipes in by_minor]
 
 
 def assess_installed(recipes: Recipes, machine: Machine, venv: ExistingVenv, gpu: Gpu | None = None) -> Candidate:
     """The planner's view of the one release in `recipes`, on one of the machine's GPUs or else on its CPU."""
-    scope = Scope((machine,), Request(), recipes, venv=venv)
+    inputs = PlannerInput((machine,), Request(), recipes, venv=venv)
     if gpu is None:
-        return assess_all(scope, CPU, ())[0]
+        return assess_all(inputs, CPU, ())[0]
     driver = machine.driver.version if machine.driver else None
-    return assess_all(scope, CUDA, (GpuHost((gpu,), (0,), driver=driver, driver_system=driver_system(machine)),))[0]
+    return assess_all(inputs, CUDA, (GpuHost((gpu,), (0,), driver=driver, driver_system=driver_system(machine)),))[0]
 
 
-def _assess_release(recipes: list[Recipe], scope: Scope, accelerator: Accelerator, hosts: Hosts) -> Candidate:
-    builds = _builds_to_try(recipes, scope, accelerator)
+def _assess_release(recipes: list[Recipe], inputs: PlannerInput, accelerator: Accelerator, hosts: Hosts) -> Candidate:
+    builds = _builds_to_try(recipes, inputs, accelerator)
     if not builds:
-        return _without_build(recipes, scope, accelerator)
-    candidates = (_assess_build(recipe, build, scope, accelerator, hosts) for recipe, build in builds)
+        return _without_build(recipes, inputs, accelerator)
+    candidates = (_assess_build(recipe, build, inputs, accelerator, hosts) for recipe, build in builds)
     return min(candidates, key=lambda candidate: (candidate.excluded, bool(candidate.obstacles)))
 
 
-def _builds_to_try(recipes: list[Recipe], scope: Scope, accelerator: Accelerator) -> list[tuple[Recipe, Build]]:
+def _builds_to_try(recipes: list[Recipe], inputs: PlannerInput, accelerator: Accelerator) -> list[tuple[Recipe, Build]]:
     """The preferred one first."""
     # tf-keras depends on `tensorflow` by name, which tensorflow-cpu does not satisfy.
-    adds_tf_keras = scope.request.legacy_keras and any(
+    adds_tf_keras = inputs.request.legacy_keras and any(
         pins.feature == "legacy-keras" for recipe in recipes for pins in recipe.pins
     )
     # Where the user's own lines name it, their next `pip install` or `uv sync` would write it over the small build.
-    is_named = "tensorflow" in map(name_of, scope.request.requirements)
-    needs_full_build = scope.venv.keeps_full_build or adds_tf_keras or is_named
+    is_named = "tensorflow" in map(name_of, inputs.request.requirements)
+    needs_full_build = inputs.venv.keeps_full_build or adds_tf_keras or is_named
 
     def preference(pair: tuple[Recipe, Build]) -> tuple[bool, int, bool]:
         build = pair[1]
         is_too_small = bool(needs_full_build) and build.distribution == "tensorflow-cpu"
-        is_another = build.distribution != scope.venv.distribution
+        is_another = build.distribution != inputs.venv.distribution
         return is_too_small, accelerator.usable_builds.index(build.accelerator), is_another
 
-    pairs = [(recipe, build) for recipe in recipes for build in recipe.builds_on(scope.platform)]
+    pairs = [(recipe, build) for recipe in recipes for build in recipe.builds_on(inputs.platform)]
     return sorted((pair for pair in pairs if pair[1].accelerator in accelerator.usable_builds), key=preference)
 
 
-def _without_build(recipes: list[Recipe], scope: Scope, accelerator: Accelerator) -> Candidate:
-    recipe = next((each for each in recipes if each.platform(scope.platform)), recipes[-1])
-    platform = recipe.platform(scope.platform)
-    python, _ = choose_python(recipe, sorted(platform.pythons, key=numbers) if platform else [], scope)
-    patch = choose_patch(recipe, scope, python)
+def _without_build(recipes: list[Recipe], inputs: PlannerInput, accelerator: Accelerator) -> Candidate:
+    recipe = next((each for each in recipes if each.platform(inputs.platform)), recipes[-1])
+    platform = recipe.platform(inputs.platform)
+    python, _ = choose_python(recipe, sorted(platform.pythons, key=numbers) if platform else [], inputs)
+    patch = choose_patch(recipe, inputs, python)
     if isinstance(patch, Obstacle):
         return Candidate(recipe, recipe.version, python, (patch,))
-    obstacle = accelerator.without_build if platform else Obstacle("no-wheel", f"has no wheel for {scope.platform}")
-    if platform and accelerator is CUDA and recipe.without_cuda and scope.platform == "linux-x86_64":
+    obstacle = accelerator.without_build if platform else Obstacle("no-wheel", f"has no wheel for {inputs.platform}")
+    if platform and accelerator is CUDA and recipe.without_cuda and inputs.platform == "linux-x86_64":
         obstacle = Obstacle(obstacle.code, recipe.without_cuda.rstrip("."))
     return Candidate(recipe, patch, python, (obstacle,))
 
 
-def _assess_build(recipe: Recipe, build: Build, scope: Scope, accelerator: Accelerator, hosts: Hosts) -> Candidate:
-    python, python_obstacle = choose_python(recipe, recipe.pythons(build, scope.platform), scope)
-    patch = other_build_named(build, scope, python) or choose_patch(recipe, scope, python)
+def _assess_build(
+    recipe: Recipe, build: Build, inputs: PlannerInput, accelerator: Accelerator, hosts: Hosts
+) -> Candidate:
+    python, python_obstacle = choose_python(recipe, recipe.pythons(build, inputs.platform), inputs)
+    patch = other_build_named(build, inputs, python) or choose_patch(recipe, inputs, python)
     if isinstance(patch, Obstacle):
         return Candidate(recipe, recipe.version, python, (patch,), build)
-    platform = recipe.platform(scope.platform)
+    platform = recipe.platform(inputs.platform)
     assert platform is not None
-    fit = accelerator.fit(build, patch, hosts, scope)
+    fit = accelerator.fit(build, patch, hosts, inputs)
     limits = [*(limit for limit in recipe.limits if binds(limit, fit.gpus)), *fit.limits]
     bounds = tuple(Constraint(limit.package, limit.versions, limit.reason) for limit in limits)
-    pinned = {*recipe.packages(build, scope.platform, python, features_of(recipe, scope, python)), *fit.packages}
+    stack = fit.stack.packages if fit.stack else {}
+    pinned = {*recipe.packages(build, inputs.platform, python, features_of(recipe, inputs, python)), *stack}
     obstacles = [
-        *(obstacle for machine in scope.machines for obstacle in _platform_obstacles(platform, machine)),
+        *(obstacle for machine in inputs.machines for obstacle in _platform_obstacles(platform, machine)),
         *filter(None, [python_obstacle]),
         *fit.obstacles,
         # The stack is private, so the user's packages may bring other versions of its wheels.
-        *clashes(tuple(bound for bound in bounds if bound.package not in fit.packages), pinned, scope, python),
+        *clashes(tuple(bound for bound in bounds if bound.package not in stack), pinned, inputs, python),
     ]
     return Candidate(recipe, patch, python, tuple(dict.fromkeys(obstacles)), build, fit, bounds)
 
 
-def features_of(recipe: Recipe, scope: Scope, python: str) -> set[Feature]:
+def features_of(recipe: Recipe, inputs: PlannerInput, python: str) -> set[Feature]:
     """Those that were asked for, and that this release has."""
     wanted: dict[Feature, bool | None] = {
-        "tensorboard": scope.request.tensorboard,
-        "legacy-keras": scope.request.legacy_keras,
+        "tensorboard": inputs.request.tensorboard,
+        "legacy-keras": inputs.request.legacy_keras,
     }
-    return {name for name, is_on in wanted.items() if is_on and recipe.offers(name, scope.platform, python)}
+    return {name for name, is_on in wanted.items() if is_on and recipe.offers(name, inputs.platform, python)}
 
 
 def _platform_obstacles(platform: Platform, machine: Machine) -> list[Obstacle]:
@@ -142,7 +145,7 @@ def _platform_obstacles(platform: Platform, machine: Machine) -> list[Obstacle]:
     return found
 
 
-def best(candidates: list[Candidate], scope: Scope) -> Candidate | None:
+def best(candidates: list[Candidate], inputs: PlannerInput) -> Candidate | None:
     """The newest that passes, or else that only breaks an add-on's limit.
 
     --allow-unsupported permits a rejected one, and does not prefer it.
@@ -150,7 +153,7 @@ def best(candidates: list[Candidate], scope: Scope) -> Candidate | None:
     usable = [each for each in candidates if all(obstacle.add_on for obstacle in each.obstacles)]
     add_ons = {obstacle.add_on for each in usable for obstacle in each.obstacles}
     passing = [each for each in usable if not each.obstacles and _vouches_for(each, add_ons)]
-    if not usable and scope.request.allow_unsupported:
+    if not usable and inputs.request.allow_unsupported:
         usable = [each for each in candidates if all(o.waivable or o.add_on for o in each.obstacles)]
     return next(iter(passing or usable), None)
 

@@ -1,12 +1,12 @@
 """A plan as lines for a project's own dependencies, which other platforms and Pythons read too."""
 
 from tfsetup.accelerators.cuda.wheels import cuda_family
-from tfsetup.model.plan import Plan
+from tfsetup.model.plan_record import PlanRecord
 from tfsetup.model.redact import without_credentials
 from tfsetup.model.requirement import applies, name_of, parse_named, platform_markers, satisfies
 
 
-def as_requirement_lines(plan: Plan) -> list[str]:
+def as_requirement_lines(plan: PlanRecord) -> list[str]:
     """The pins hold only where they were planned for. Elsewhere the project gets the release alone."""
     markers = platform_markers(plan.platform)
     system, machine = markers["sys_platform"], markers["platform_machine"]
@@ -26,7 +26,7 @@ def as_requirement_lines(plan: Plan) -> list[str]:
     return lines + [without_credentials(line) for line in (*constraints, *plan.requirements)]
 
 
-def _is_constrained_away(name: str, version: str, plan: Plan) -> bool:
+def _is_constrained_away(name: str, version: str, plan: PlanRecord) -> bool:
     constraints = [each for each in map(parse_named, plan.constraints) if each and each.name == name]
     applying = (each for each in constraints if applies(each, plan.platform, plan.python))
     return any(not satisfies(version, each.specifier) for each in applying)

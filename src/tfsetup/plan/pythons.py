@@ -1,74 +1,75 @@
 """Chooses a release's Python, and says how to get one that is missing."""
 
+from tfsetup.accelerators.planner_input import PlannerInput
 from tfsetup.model.base import minor_of, span
 from tfsetup.model.plan import Obstacle
 from tfsetup.model.requirement import allows_python
-from tfsetup.plan.scope import Scope
 from tfsetup.recipes.schema import Recipe
 
 
-def installed_pythons(scope: Scope) -> list[str] | None:
+def installed_pythons(inputs: PlannerInput) -> list[str] | None:
     """The minor releases that every machine has, the preferred one first. None where that is unknown."""
-    known = [[minor_of(each) for each in machine.pythons] for machine in scope.machines if machine.pythons is not None]
+    known = [[minor_of(each) for each in machine.pythons] for machine in inputs.machines if machine.pythons is not None]
     if not known:
         return None
     return [python for python in dict.fromkeys(known[0]) if all(python in others for others in known)]
 
 
-def demanded_python(scope: Scope) -> str | None:
+def demanded_python(inputs: PlannerInput) -> str | None:
     """--python, or else the venv's, unless the project's files rule that out."""
-    if scope.request.python:
-        return minor_of(scope.request.python)
-    kept = scope.venv.python
-    if not scope.venv.keeps_python and any(each.release is None and each.python == kept for each in scope.unresolved):
+    if inputs.request.python:
+        return minor_of(inputs.request.python)
+    kept = inputs.venv.python
+    useless = {rejection.python for rejection in inputs.rejections if rejection.tensorflow is None}
+    if kept in useless and not inputs.venv.keeps_python:
         return None
-    return kept if kept and allows_python(scope.request.python_range or "", kept) else None
+    return kept if kept and allows_python(inputs.request.python_range or "", kept) else None
 
 
-def broken_patch(recipe: Recipe, python: str, scope: Scope) -> str | None:
+def broken_patch(recipe: Recipe, python: str, inputs: PlannerInput) -> str | None:
     """The patch release that the minor release `python` would turn out to be, if the recipe cannot run on it."""
-    certain = [each for each in (scope.request.python, scope.venv.python_patch) if each and each != python]
-    for machine in scope.machines if recipe.broken_pythons else ():
-        installed = () if python == scope.venv.python else machine.pythons or ()
+    certain = [each for each in (inputs.request.python, inputs.venv.python_patch) if each and each != python]
+    for machine in inputs.machines if recipe.broken_pythons else ():
+        installed = () if python == inputs.venv.python else machine.pythons or ()
         patch = next((each for each in (*certain, *installed) if minor_of(each) == python), None)
         if patch in recipe.broken_pythons:
             return patch
     return None
 
 
-def _ruled_out(recipe: Recipe, python: str, scope: Scope) -> Obstacle | None:
-    if patch := broken_patch(recipe, python, scope):
+def _ruled_out(recipe: Recipe, python: str, inputs: PlannerInput) -> Obstacle | None:
+    if patch := broken_patch(recipe, python, inputs):
         return Obstacle("no-wheel", f"cannot be imported on Python {patch}, only on later patches of {python}")
-    for each in scope.unresolved:
-        if each.release in (None, recipe.minor) and each.python in (None, python):
-            reason = each.reason if each.release else f"needs a Python that {each.reason}"
+    for rejection in inputs.rejections:
+        if rejection.rules_out(recipe.minor, python):
+            reason = rejection.reason if rejection.tensorflow else f"needs a Python that {rejection.reason}"
             return Obstacle("requirements-clash", reason)
     return None
 
 
-def choose_python(recipe: Recipe, supported: list[str], scope: Scope) -> tuple[str, Obstacle | None]:
+def choose_python(recipe: Recipe, supported: list[str], inputs: PlannerInput) -> tuple[str, Obstacle | None]:
     """`supported` has the oldest first."""
-    demanded, wanted = demanded_python(scope), scope.request.python_range
+    demanded, wanted = demanded_python(inputs), inputs.request.python_range
     if not supported:
         return demanded or "3.0", None
     needs = f"needs Python {span(supported)}"
     if demanded and demanded not in supported:
         return demanded, Obstacle("no-wheel", f"{needs}, not {demanded}")
     if demanded:
-        return demanded, _ruled_out(recipe, demanded, scope)
+        return demanded, _ruled_out(recipe, demanded, inputs)
     allowed = [python for python in supported if allows_python(wanted or "", python)] if wanted else supported
     if not allowed:
         return supported[-1], Obstacle("no-wheel", f"{needs}, and your files ask for Python {wanted}")
-    open_ones = [python for python in allowed if not _ruled_out(recipe, python, scope)]
+    open_ones = [python for python in allowed if not _ruled_out(recipe, python, inputs)]
     if not open_ones:
-        return allowed[-1], _ruled_out(recipe, allowed[-1], scope)
-    allowed, installed = open_ones, installed_pythons(scope)
+        return allowed[-1], _ruled_out(recipe, allowed[-1], inputs)
+    allowed, installed = open_ones, installed_pythons(inputs)
     if suitable := [python for python in installed or () if python in allowed]:
         return suitable[0], None
-    if scope.missing_python != "refuse" or installed is None:
+    if inputs.missing_python != "refuse" or installed is None:
         return allowed[-1], None
     reason = f"needs Python {span(allowed)}; none is installed, and uv cannot download one"
-    fix = how_to_get_python(allowed[-1], scope.machines[0].os, f"Python {span(allowed)}")
+    fix = how_to_get_python(allowed[-1], inputs.machines[0].os, f"Python {span(allowed)}")
     return allowed[-1], Obstacle("no-python", reason, fix)
 
 

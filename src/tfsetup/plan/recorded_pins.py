@@ -6,7 +6,8 @@ from msgspec.structs import replace
 
 from tfsetup.accelerators.cuda.wheels import stack_of
 from tfsetup.model.manifest import Manifest
-from tfsetup.model.plan import Attempt, Plan, outside_limits
+from tfsetup.model.plan import CudaStack, Plan, Reason, Rejection, outside_limits
+from tfsetup.model.plan_record import PlanRecord
 from tfsetup.model.redact import without_credentials
 from tfsetup.model.request import Request
 from tfsetup.model.requirement import in_short, other_requirements
@@ -14,7 +15,7 @@ from tfsetup.model.requirement import in_short, other_requirements
 _MOST_SHOWN = 4
 
 
-def with_recorded_pins(plan: Plan, request: Request, manifest: Manifest, failed: Iterable[Attempt] = ()) -> Plan:
+def with_recorded_pins(plan: Plan, request: Request, manifest: Manifest, failed: Iterable[Rejection]) -> Plan:
     """`plan` with the manifest's versions, but for those that the recipe's limits now rule out.
 
     For another release or Python, or when a requirement that may have moved them is dropped, the recipe counts.
@@ -23,24 +24,15 @@ def with_recorded_pins(plan: Plan, request: Request, manifest: Manifest, failed:
     if (old.tensorflow, old.python) != (plan.tensorflow, plan.python) or has_dropped_lines(manifest.request, request):
         return plan
     faulty = outside_limits(old.packages, plan.limits)
-    recorded = {name: version for name, version in old.packages.items() if name not in faulty}
+    not_kept = {*faulty, *stack_of(old), *plan.stack_packages}
+    recorded = {name: version for name, version in old.packages.items() if name not in not_kept}
     packages = {name: recorded.get(name, version) for name, version in plan.packages.items()}
     if _has_same_parts(manifest, plan, request):
         # The recipe may have gained or lost a dependency too.
         packages = {name: version for name, version in packages.items() if name in old.packages} | recorded
-    packages = _with_builds_of(plan, packages)
-    has_failed = old.cuda and any((each.tensorflow, each.stack) == (old.tensorflow, old.cuda.name) for each in failed)
-    keeps_stack = not has_failed and _keeps_stack(old, plan, faulty)
-    stacks = stack_of(old) | stack_of(plan)
-    packages = {name: pin for name, pin in packages.items() if name not in stacks} | stack_of(
-        old if keeps_stack else plan
-    )
-    return replace(
-        plan,
-        packages=dict(sorted(packages.items())),
-        cuda=old.cuda if keeps_stack else plan.cuda,
-        reasons=(*plan.reasons, *_explain(packages, plan)),
-    )
+    packages = dict(sorted(_with_builds_of(plan, packages).items()))
+    kept = replace(plan, packages=packages, stack=_stack_to_keep(old, plan, faulty, failed) or plan.stack)
+    return replace(kept, reasons=(*plan.reasons, *_explain(kept.all_packages, plan.all_packages)))
 
 
 def has_dropped_lines(old: Request, new: Request) -> bool:
@@ -61,16 +53,20 @@ def _with_builds_of(plan: Plan, packages: dict[str, str]) -> dict[str, str]:
     return {name: version for name, version in packages.items() if name not in plan.build_names} | builds
 
 
-def _keeps_stack(old: Plan, plan: Plan, faulty: Iterable[str]) -> bool:
+def _stack_to_keep(old: PlanRecord, plan: Plan, faulty: Iterable[str], failed: Iterable[Rejection]) -> CudaStack | None:
     """A stack is qualified as a whole, so it moves as a whole: for a fault, or for another kind of GPU."""
-    if old.cuda is None or plan.cuda is None or not stack_of(old).keys().isdisjoint(faulty):
-        return False
+    if old.cuda is None or plan.stack is None or not stack_of(old).keys().isdisjoint(faulty):
+        return None
+    if (old.tensorflow, old.cuda.name) in {(failure.tensorflow, failure.stack) for failure in failed}:
+        return None
     served = {gpu.compute_capability for gpu in old.gpus}
-    return old.cuda.name == plan.cuda.name or all(gpu.compute_capability in served for gpu in plan.gpus)
+    if old.cuda.name != plan.stack.name and any(gpu.compute_capability not in served for gpu in plan.gpus):
+        return None
+    cuda = old.cuda
+    return CudaStack(cuda.name, cuda.major, cuda.minimum_driver, cuda.ptxas_on_path, cuda.download_bytes, stack_of(old))
 
 
-def _explain(packages: dict[str, str], plan: Plan) -> list[str]:
-    held = [f"{name} {pin}" for name, pin in packages.items() if name != "pip" and plan.packages.get(name, pin) != pin]
-    if not held:
-        return []
-    return [f"These differ from the recipe, and stay until --upgrade: {in_short(held, _MOST_SHOWN)}."]
+def _explain(kept: dict[str, str], planned: dict[str, str]) -> list[Reason]:
+    held = [f"{name} {pin}" for name, pin in kept.items() if name != "pip" and planned.get(name, pin) != pin]
+    text = f"These differ from the recipe, and stay until --upgrade: {in_short(held, _MOST_SHOWN)}."
+    return [Reason("packages", text)] if held else []

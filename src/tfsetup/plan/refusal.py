@@ -11,6 +11,7 @@ from packaging.version import InvalidVersion, Version
 
 from tfsetup.accelerators.base import Accelerator, Hosts
 from tfsetup.accelerators.cuda.hosts import driver_fix
+from tfsetup.accelerators.planner_input import PlannerInput
 from tfsetup.model.base import minor_of, span
 from tfsetup.model.codes import Code
 from tfsetup.model.errors import NothingFits
@@ -25,7 +26,6 @@ from tfsetup.plan.requirements import (
     release_to_stay_on,
     tensorflow_requirements,
 )
-from tfsetup.plan.scope import Scope
 from tfsetup.recipes.schema import Recipe
 
 SEE_THE_RECIPES = "`tfsetup recipes` lists what each release needs."
@@ -41,10 +41,10 @@ class NoReleaseFits(NothingFits):
         self.reasons = reasons  # against each minor release that was considered
 
 
-def refuse(candidates: list[Candidate], scope: Scope, accelerator: Accelerator, hosts: Hosts) -> NothingFits:
+def refuse(candidates: list[Candidate], inputs: PlannerInput, accelerator: Accelerator, hosts: Hosts) -> NothingFits:
     considered = [candidate for candidate in candidates if not candidate.excluded]
     if not considered:
-        return _no_recipe(scope, candidates[0].python)
+        return _no_recipe(inputs, candidates[0].python)
     for host in hosts:
         if fault := host.driver_obstacle:
             message = f"the {gpu_name(host.gpus[host.required[0]])} cannot be used: {fault.reason}"
@@ -55,8 +55,8 @@ def refuse(candidates: list[Candidate], scope: Scope, accelerator: Accelerator, 
     ]
     lines = [f"{_subject(considered, candidates)} {accelerator.goal(hosts)}", *_reason_lines(shown)]
     if nearest.obstacles[0].code == "no-python":
-        lines.append(f"Installed Pythons: {', '.join(installed_pythons(scope) or ['none'])}.")
-    fix = [*_fixes_for(nearest, scope), *_other_requests(scope, accelerator, hosts)]
+        lines.append(f"Installed Pythons: {', '.join(installed_pythons(inputs) or ['none'])}.")
+    fix = [*_fixes_for(nearest, inputs), *_other_requests(inputs, accelerator, hosts)]
     if not fix and not accelerator.is_gpu:  # for a GPU, the planner goes on to try the CPU
         fix = [SEE_THE_RECIPES]
     reasons = {candidate.recipe.minor: reason_against(candidate) for candidate in considered}
@@ -68,10 +68,10 @@ def _reason_lines(considered: list[Candidate]) -> Iterator[str]:
         yield f"{span([candidate.recipe.minor for candidate in group][::-1])}: {reason}."
 
 
-def _fixes_for(nearest: Candidate, scope: Scope) -> list[str]:
+def _fixes_for(nearest: Candidate, inputs: PlannerInput) -> list[str]:
     fixes = [obstacle.fix for obstacle in nearest.obstacles if obstacle.fix]
     if all(obstacle.code == "driver-too-old" for obstacle in nearest.obstacles):
-        fixes.append(driver_fix(scope.machines[0]))
+        fixes.append(driver_fix(inputs.machines[0]))
     return fixes
 
 
@@ -89,65 +89,69 @@ def _subject(considered: list[Candidate], candidates: list[Candidate]) -> str:
     return "no TensorFlow release can"
 
 
-def _other_requests(scope: Scope, accelerator: Accelerator, hosts: Hosts) -> list[Step]:
-    def works(changed: Scope, changed_hosts: Hosts = hosts) -> Candidate | None:
+def _other_requests(inputs: PlannerInput, accelerator: Accelerator, hosts: Hosts) -> list[Step]:
+    def works(changed: PlannerInput, changed_hosts: Hosts = hosts) -> Candidate | None:
         return best(assess_all(changed, accelerator, changed_hosts), changed)
 
-    def any_python(of: Scope) -> Scope:
+    def any_python(of: PlannerInput) -> PlannerInput:
         request = with_fields(of.request, python=None, python_range=None)
         return replace(of, request=request, venv=replace(of.venv, python=None))
 
-    request = with_fields(scope.request, tensorflow=None, requirements=other_requirements(scope.request.requirements))
-    any_release = replace(scope, request=request, venv=replace(scope.venv, release=None))
+    request = with_fields(inputs.request, tensorflow=None, requirements=other_requirements(inputs.request.requirements))
+    any_release = replace(inputs, request=request, venv=replace(inputs.venv, release=None))
     hints: list[Step] = []
-    if found := works(any_python(scope)):
+    if found := works(any_python(inputs)):
         hints.append(RetryWith("Use another Python", ("--python", found.python)))
     if found := works(any_release):
-        hints.append(_with_release("Use another release", found.recipe.minor, scope))
-    if accelerator.is_gpu and (nearest := _nearest_newer(scope, any_python(any_release), accelerator, hosts)):
+        hints.append(_with_release("Use another release", found.recipe.minor, inputs))
+    if accelerator.is_gpu and (nearest := _nearest_newer(inputs, any_python(any_release), accelerator, hosts)):
         hints.append(
-            _with_release("The nearest release that can use this GPU", nearest.recipe.minor, scope, nearest.python)
+            _with_release("The nearest release that can use this GPU", nearest.recipe.minor, inputs, nearest.python)
         )
     if not hints and (found := works(any_python(any_release))):
-        hints.append(_with_release("Use another release and Python", found.recipe.minor, scope, found.python))
-    if len(hosts) == 1 and len(hosts[0].gpus) > 1 and not scope.request.assume_gpus:
-        alone = (i for i in range(len(hosts[0].gpus)) if works(scope, (replace(hosts[0], required=(i,), optional=()),)))
+        hints.append(_with_release("Use another release and Python", found.recipe.minor, inputs, found.python))
+    if len(hosts) == 1 and len(hosts[0].gpus) > 1 and not inputs.request.assume_gpus:
+        alone = (
+            i for i in range(len(hosts[0].gpus)) if works(inputs, (replace(hosts[0], required=(i,), optional=()),))
+        )
         if (index := next(alone, None)) is not None:
             hints.append(RetryWith(f"Use only the {gpu_name(hosts[0].gpus[index])}", ("--devices", str(index))))
     return hints
 
 
-def _with_release(purpose: str, release: str, scope: Scope, python: str | None = None) -> Step:
+def _with_release(purpose: str, release: str, inputs: PlannerInput, python: str | None = None) -> Step:
     """--tf cannot overrule a line of the user's."""
     options = ("--python", python) if python else ()
-    lines = (*scope.request.requirements, *scope.request.constraints)
-    named = (each for each in map(parse_named, lines) if each and each.name in scope.build_names and each.specifier)
+    lines = (*inputs.request.requirements, *inputs.request.constraints)
+    named = (each for each in map(parse_named, lines) if each and each.name in inputs.build_names and each.specifier)
     if line := next(named, None):
         also = f", and add {' '.join(options)}" if options else ""
         return f"{purpose}: change your requirement {line} to tensorflow=={release}.*{also}"
     return RetryWith(purpose, ("--tf", release, *options))
 
 
-def _nearest_newer(scope: Scope, widened: Scope, accelerator: Accelerator, hosts: Hosts) -> Candidate | None:
+def _nearest_newer(
+    inputs: PlannerInput, widened: PlannerInput, accelerator: Accelerator, hosts: Hosts
+) -> Candidate | None:
     """Code for an old release is more likely to run on the next one than on the newest."""
-    asked = next(each for each in assess_all(scope, accelerator, hosts) if not each.excluded)
+    asked = next(each for each in assess_all(inputs, accelerator, hosts) if not each.excluded)
     if not is_old(asked.version):
         return None
     passing = [each for each in assess_all(widened, accelerator, hosts) if not each.obstacles]
     return next((each for each in reversed(passing) if Version(each.version) > Version(asked.version)), None)
 
 
-def _no_recipe(scope: Scope, python: str) -> NothingFits:
-    wanted = release_specifiers(scope, python)
-    if kept := release_to_stay_on(scope, python):
+def _no_recipe(inputs: PlannerInput, python: str) -> NothingFits:
+    wanted = release_specifiers(inputs, python)
+    if kept := release_to_stay_on(inputs, python):
         wanted = {f"the venv's {kept}": SpecifierSet(f"=={kept}")}
     specifiers = SpecifierSet(",".join(map(str, wanted.values())))
-    asked = " together with ".join(wanted or map(str, tensorflow_requirements(scope, python)))
+    asked = " together with ".join(wanted or map(str, tensorflow_requirements(inputs, python)))
     if len(wanted) > 1 and specifiers.is_unsatisfiable():
         return NothingFits("requirements-clash", f"no release satisfies {asked}", "Change one of them.")
-    nearest, notes = _nearest_recipe(_lowest_version(specifiers), scope.recipes.releases)
+    nearest, notes = _nearest_recipe(_lowest_version(specifiers), inputs.recipes.releases)
     lines = [f"there is no recipe for {asked}", *notes]
-    fix = [_with_release("Use the nearest release", nearest.minor, scope), Command("Or see them all", ("recipes",))]
+    fix = [_with_release("Use the nearest release", nearest.minor, inputs), Command("Or see them all", ("recipes",))]
     return NothingFits("no-recipe", "\n".join(lines), fix)
 
 

@@ -7,11 +7,11 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from tfsetup.accelerators.planner_input import PlannerInput
 from tfsetup.model.base import minor_of, numbers
 from tfsetup.model.errors import BadInput
 from tfsetup.model.plan import Constraint, Obstacle, is_waivable
 from tfsetup.model.requirement import OFFICIAL_BUILDS, applies, other_requirements, parse_named
-from tfsetup.plan.scope import Scope
 from tfsetup.recipes.schema import Build, Recipe
 
 _OLD_BEFORE = (2, 12)
@@ -23,16 +23,16 @@ def is_old(release: str) -> bool:
     return Version(release).release < _OLD_BEFORE
 
 
-def named_requirements(scope: Scope, python: str, lines: tuple[str, ...]) -> list[Requirement]:
+def named_requirements(inputs: PlannerInput, python: str, lines: tuple[str, ...]) -> list[Requirement]:
     parsed = (parse_named(line) for line in lines)
-    return [requirement for requirement in parsed if requirement and applies(requirement, scope.platform, python)]
+    return [requirement for requirement in parsed if requirement and applies(requirement, inputs.platform, python)]
 
 
-def tensorflow_requirements(scope: Scope, python: str) -> list[Requirement]:
-    lines = scope.request.requirements + scope.request.constraints
-    found = [each for each in named_requirements(scope, python, lines) if each.name in scope.build_names]
+def tensorflow_requirements(inputs: PlannerInput, python: str) -> list[Requirement]:
+    lines = inputs.request.requirements + inputs.request.constraints
+    found = [each for each in named_requirements(inputs, python, lines) if each.name in inputs.build_names]
     for requirement in found:
-        if requirement.url or requirement.name not in OFFICIAL_BUILDS | scope.recipes.distributions:
+        if requirement.url or requirement.name not in OFFICIAL_BUILDS | inputs.recipes.distributions:
             raise BadInput(
                 "bad-requirement",
                 f"the requirement {requirement} is another build of TensorFlow, and would own the same files",
@@ -41,9 +41,9 @@ def tensorflow_requirements(scope: Scope, python: str) -> list[Requirement]:
     return found
 
 
-def explain_requirements(scope: Scope, python: str, release: str) -> list[str]:
+def explain_requirements(inputs: PlannerInput, python: str, release: str) -> list[str]:
     notes = []
-    for requirement in tensorflow_requirements(scope, python):
+    for requirement in tensorflow_requirements(inputs, python):
         versions = _CANDIDATE.sub(r"\1", str(requirement.specifier))
         meant = f"TensorFlow {versions}" if versions else "any TensorFlow release"
         if requirement.name == "tensorflow-gpu" and not is_old(release):
@@ -53,45 +53,45 @@ def explain_requirements(scope: Scope, python: str, release: str) -> list[str]:
     return notes
 
 
-def release_specifiers(scope: Scope, python: str) -> dict[str, SpecifierSet]:
+def release_specifiers(inputs: PlannerInput, python: str) -> dict[str, SpecifierSet]:
     """Each limit that the user has put on the release, by the words that name it in a message."""
-    found = {f"--tf '{scope.request.tensorflow}'": SpecifierSet(scope.request.tensorflow or "")}
-    found |= {f"the requirement {each}": each.specifier for each in tensorflow_requirements(scope, python)}
+    found = {f"--tf '{inputs.request.tensorflow}'": SpecifierSet(inputs.request.tensorflow or "")}
+    found |= {f"the requirement {each}": each.specifier for each in tensorflow_requirements(inputs, python)}
     return {source: specifier for source, specifier in found.items() if specifier}
 
 
-def other_build_named(build: Build, scope: Scope, python: str) -> Obstacle | None:
+def other_build_named(build: Build, inputs: PlannerInput, python: str) -> Obstacle | None:
     """A vendor's distribution selects its build. The official names all stand for any build."""
-    for requirement in tensorflow_requirements(scope, python):
+    for requirement in tensorflow_requirements(inputs, python):
         if requirement.name not in OFFICIAL_BUILDS and requirement.name != build.distribution:
             return Obstacle("excluded", f"is excluded by the requirement {requirement}")
     return None
 
 
-def choose_patch(recipe: Recipe, scope: Scope, python: str) -> str | Obstacle:
+def choose_patch(recipe: Recipe, inputs: PlannerInput, python: str) -> str | Obstacle:
     """A newer one from the index, or the venv's own, or the recipe's, or else the newest other that is allowed."""
-    specifiers = release_specifiers(scope, python)
-    patches = [patch for patch in scope.newer_patches if minor_of(patch) == recipe.minor]
-    patches += _patches(recipe, scope.venv.release) + _newer_patches(recipe, specifiers.values(), scope)
+    specifiers = release_specifiers(inputs, python)
+    patches = [patch for patch in inputs.newer_patches if minor_of(patch) == recipe.minor]
+    patches += _patches(recipe, inputs.venv.release) + _newer_patches(recipe, specifiers.values(), inputs)
     for source, specifier in specifiers.items():
         patches = [patch for patch in patches if _allows(specifier, patch)]
         if not patches:
             return Obstacle("excluded", f"is excluded by {source}")
-    if scope.kept_release and scope.kept_release in patches:
-        return scope.kept_release
-    if (kept := release_to_stay_on(scope, python)) and minor_of(kept) != recipe.minor:
+    if inputs.kept_release and inputs.kept_release in patches:
+        return inputs.kept_release
+    if (kept := release_to_stay_on(inputs, python)) and minor_of(kept) != recipe.minor:
         reason = f"is passed over because the venv stays on {minor_of(kept)} without --upgrade or --tf"
         return Obstacle("excluded", reason)
     return patches[0]
 
 
-def release_to_stay_on(scope: Scope, python: str) -> str | None:
+def release_to_stay_on(inputs: PlannerInput, python: str) -> str | None:
     """The venv's release, unless the user has asked for another. An upgrade never leads to an older recipe."""
-    installed = scope.venv.release
-    if installed is None or not all(_allows(each, installed) for each in release_specifiers(scope, python).values()):
+    installed = inputs.venv.release
+    if installed is None or not all(_allows(each, installed) for each in release_specifiers(inputs, python).values()):
         return None
-    is_beyond_recipes = Version(installed).release[:2] > numbers(scope.recipes.releases[0].minor)
-    return installed if scope.venv.keeps_release or is_beyond_recipes else None
+    is_beyond_recipes = Version(installed).release[:2] > numbers(inputs.recipes.releases[0].minor)
+    return installed if inputs.venv.keeps_release or is_beyond_recipes else None
 
 
 def _allows(specifier: SpecifierSet, release: str) -> bool:
@@ -110,26 +110,28 @@ def _patches(recipe: Recipe, installed: str | None) -> list[str]:
     return patches
 
 
-def _newer_patches(recipe: Recipe, specifiers: Iterable[SpecifierSet], scope: Scope) -> list[str]:
+def _newer_patches(recipe: Recipe, specifiers: Iterable[SpecifierSet], inputs: PlannerInput) -> list[str]:
     """Those that the user names, and that came out after the recipe was written."""
-    newest = max(Version(each.version) for each in scope.recipes.releases if each.minor == recipe.minor)
+    newest = max(Version(each.version) for each in inputs.recipes.releases if each.minor == recipe.minor)
     named = (each.version for specifier in specifiers for each in specifier if each.operator in ("==", ">=", "~="))
     patch = re.compile(rf"{re.escape(recipe.minor)}\.[0-9]+(\.post[0-9]+)?")
     return [version for version in named if patch.fullmatch(version) and Version(version) > newest]
 
 
-def clashes(limits: tuple[Constraint, ...], pinned: Collection[str], scope: Scope, python: str) -> list[Obstacle]:
+def clashes(
+    limits: tuple[Constraint, ...], pinned: Collection[str], inputs: PlannerInput, python: str
+) -> list[Obstacle]:
     """A constraint counts only for a package that will be installed: one that is `pinned`, or required."""
-    wanted = named_requirements(scope, python, other_requirements(scope.request.requirements))
+    wanted = named_requirements(inputs, python, other_requirements(inputs.request.requirements))
     installed = {*pinned, *(requirement.name for requirement in wanted)}
-    constraints = named_requirements(scope, python, other_requirements(scope.request.constraints))
+    constraints = named_requirements(inputs, python, other_requirements(inputs.request.constraints))
     wanted += [constraint for constraint in constraints if constraint.name in installed]
     return [
         Obstacle(
             "requirements-clash",
             f"{_demand(limit)} ({limit.reason.rstrip('.')}), and you require {requirement}",
             f"Loosen or drop the requirement {requirement}.",
-            add_on=limit.package if is_waivable(limit, pinned) or _wants_old_release(scope, python) else "",
+            add_on=limit.package if is_waivable(limit, pinned) or _wants_old_release(inputs, python) else "",
         )
         for requirement in wanted
         for limit in limits
@@ -137,10 +139,10 @@ def clashes(limits: tuple[Constraint, ...], pinned: Collection[str], scope: Scop
     ]
 
 
-def _wants_old_release(scope: Scope, python: str) -> bool:
+def _wants_old_release(inputs: PlannerInput, python: str) -> bool:
     """Their wheels set few upper bounds, so projects have long run on versions that are outside our limits."""
-    specifiers = release_specifiers(scope, python).values()
-    recent = (recipe for recipe in scope.recipes.releases if not is_old(recipe.version))
+    specifiers = release_specifiers(inputs, python).values()
+    recent = (recipe for recipe in inputs.recipes.releases if not is_old(recipe.version))
     patches = (patch for recipe in recent for patch in (recipe.version, *recipe.other_patches))
     named = [each.version for specifier in specifiers for each in specifier if each.operator in ("==", ">=", "~=")]
     if any(not is_old(version.removesuffix(".*")) for version in named):

@@ -7,79 +7,79 @@ from msgspec.structs import replace
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
+from tfsetup.accelerators.planner_input import PlannerInput
 from tfsetup.model.base import minor_of, numbers
 from tfsetup.model.errors import NothingFits
 from tfsetup.model.fixes import RetryWith
 from tfsetup.model.request import NIGHTLY
 from tfsetup.model.requirement import OFFICIAL_BUILDS, name_of, other_requirements, parse_named
-from tfsetup.plan.scope import Scope
 from tfsetup.recipes.schema import Build, Pins, Recipe
 
 _NIGHTLY_NAMES = {"tensorflow": "tf-nightly", "tensorflow-cpu": "tf-nightly-cpu"}
 _HOW_TO_UPDATE = "A newer tfsetup may have its recipe: run `git pull` in its clone, or install it again as you did."
 
 
-def with_unmet_release(scope: Scope) -> Scope:
-    """`scope` itself, unless it asks for a release beyond the recipes."""
-    nearest = next(each for each in scope.recipes.releases if any(map(_is_official, each.builds)))
-    is_nightly = _wants_nightly(scope)
-    version = _nightly_version(scope, nearest) if is_nightly else _later_release(scope)
+def with_unmet_release(inputs: PlannerInput) -> PlannerInput:
+    """`inputs` itself, unless it asks for a release beyond the recipes."""
+    nearest = next(each for each in inputs.recipes.releases if any(map(_is_official, each.builds)))
+    is_nightly = _wants_nightly(inputs)
+    version = _nightly_version(inputs, nearest) if is_nightly else _later_release(inputs)
     if version is None:
-        return scope
+        return inputs
     subject = "The nightly build" if is_nightly else f"TensorFlow {minor_of(version)}"
-    if not scope.request.allow_unsupported:
+    if not inputs.request.allow_unsupported:
         raise NothingFits(
             "no-recipe",
             f"there is no recipe for {subject.replace('The ', 'the ')}\nThe newest known release is {nearest.version}.",
             [
                 RetryWith("Install it unqualified, and let the verification decide", ("--allow-unsupported",)),
-                *([RetryWith("Or go back", ("--tf", nearest.minor))] if _is_only_the_venvs(version, scope) else []),
+                *([RetryWith("Or go back", ("--tf", nearest.minor))] if _is_only_the_venvs(version, inputs) else []),
                 *([] if is_nightly else [_HOW_TO_UPDATE]),
             ],
         )
-    request = scope.request
+    request = inputs.request
     if is_nightly:  # the lines that name it are applied when it is resolved
         request = replace(request, tensorflow=None, requirements=other_requirements(request.requirements))
     return dataclasses.replace(
-        scope,
+        inputs,
         request=request,
-        recipes=replace(scope.recipes, releases=(_stand_in(nearest, version, scope, is_nightly=is_nightly),)),
-        venv=dataclasses.replace(scope.venv, release=version if version == scope.kept_release else None),
+        recipes=replace(inputs.recipes, releases=(_stand_in(nearest, version, inputs, is_nightly=is_nightly),)),
+        venv=dataclasses.replace(inputs.venv, release=version if version == inputs.kept_release else None),
         nearest_recipe=nearest.minor,
     )
 
 
-def _is_only_the_venvs(version: str, scope: Scope) -> bool:
-    return version == scope.venv.release and not _specifiers(scope)
+def _is_only_the_venvs(version: str, inputs: PlannerInput) -> bool:
+    return version == inputs.venv.release and not _specifiers(inputs)
 
 
 def _is_official(build: Build) -> bool:
     return build.distribution in _NIGHTLY_NAMES and build.index is None
 
 
-def _specifiers(scope: Scope) -> SpecifierSet:
-    lines = filter(None, map(parse_named, scope.request.requirements))
+def _specifiers(inputs: PlannerInput) -> SpecifierSet:
+    lines = filter(None, map(parse_named, inputs.request.requirements))
     given = [str(each.specifier) for each in lines if each.name in OFFICIAL_BUILDS and not each.marker]
-    return SpecifierSet(",".join([scope.request.tensorflow or "", *given]))
+    return SpecifierSet(",".join([inputs.request.tensorflow or "", *given]))
 
 
-def _wants_nightly(scope: Scope) -> bool:
-    request = scope.request
+def _wants_nightly(inputs: PlannerInput) -> bool:
+    request = inputs.request
     if request.tensorflow == NIGHTLY or set(map(name_of, request.requirements)) & set(_NIGHTLY_NAMES.values()):
         return True
-    names_a_release = request.tensorflow is not None or bool(_specifiers(scope))
-    return ".dev" in (scope.venv.release or "") and bool(request.allow_unsupported) and not names_a_release
+    names_a_release = request.tensorflow is not None or bool(_specifiers(inputs))
+    return ".dev" in (inputs.venv.release or "") and bool(request.allow_unsupported) and not names_a_release
 
 
-def _nightly_version(scope: Scope, nearest: Recipe) -> str:
+def _nightly_version(inputs: PlannerInput, nearest: Recipe) -> str:
     major, minor = numbers(nearest.minor)
-    return kept if ".dev" in (kept := scope.kept_release or "") else f"{major}.{minor + 1}.0.dev0"
+    return kept if ".dev" in (kept := inputs.kept_release or "") else f"{major}.{minor + 1}.0.dev0"
 
 
-def _later_release(scope: Scope) -> str | None:
+def _later_release(inputs: PlannerInput) -> str | None:
     """The venv's, or the first that the user's limits allow, if those leave none of the recipes' releases."""
-    specifiers, newest = _specifiers(scope), numbers(scope.recipes.releases[0].minor)
-    installed = scope.venv.release
+    specifiers, newest = _specifiers(inputs), numbers(inputs.recipes.releases[0].minor)
+    installed = inputs.venv.release
     if installed and Version(installed).release[:2] > newest and ".dev" not in installed and installed in specifiers:
         return installed
     lowest = []
@@ -91,7 +91,7 @@ def _later_release(scope: Scope) -> str | None:
     return ".".join(map(str, version)) if version[:2] > newest else None
 
 
-def _stand_in(nearest: Recipe, version: str, scope: Scope, *, is_nightly: bool) -> Recipe:
+def _stand_in(nearest: Recipe, version: str, inputs: PlannerInput, *, is_nightly: bool) -> Recipe:
     """It keeps the nearest recipe's platforms and GPU rules. Of its pins it keeps the names of those we add."""
     builds = [build for build in nearest.builds if _is_official(build) and build.accelerator != "metal"]
     if is_nightly:
@@ -101,6 +101,6 @@ def _stand_in(nearest: Recipe, version: str, scope: Scope, *, is_nightly: bool) 
     for feature, name in (("tensorboard", "tensorboard"), ("legacy-keras", "tf-keras")):
         found = (each for each in nearest.pins if each.feature == feature and name in each.packages)
         pins += [replace(each, packages={name: each.packages[name]}) for each in found]
-    asked = (minor_of(scope.request.python),) if scope.request.python else ()
+    asked = (minor_of(inputs.request.python),) if inputs.request.python else ()
     platforms = tuple(replace(each, pythons=tuple({*each.pythons, *asked})) for each in nearest.platforms)
     return Recipe(nearest.format, version, platforms, tuple(pins), tuple(builds))

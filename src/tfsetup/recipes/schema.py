@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from tfsetup.model.base import Capability, Dotted, Strict, minor_of, numbers
-from tfsetup.model.plan import Backend
+from tfsetup.model.plan import Backend, Constraint
 
 Evidence = Literal["run", "read", "reported"]
 FORMAT = 2
@@ -54,12 +54,10 @@ class Pins(Strict, frozen=True):
         return platform in (self.platforms or [platform]) and python in (self.pythons or [python])
 
 
-class Limit(Strict, frozen=True):
+class Limit(Constraint, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """How far a user's requirements may move a package. It binds only if something installs that package."""
 
     package: PackageName
-    versions: str
-    reason: str
     evidence: Evidence
     gpus: str = ""  # if given, it binds only where a selected GPU's capability matches this specifier
 

@@ -26,7 +26,7 @@ def overlay(stored: _Options, given: _Options) -> _Options:
 
 @dataclass(frozen=True)
 class MergedRequest:
-    """A job's options, with those that it omits taken from the manifest."""
+    """The options, with those that were omitted taken from the manifest."""
 
     request: Request
     machines: tuple[Machine, ...]  # described ones, in place of this one
@@ -36,40 +36,40 @@ class MergedRequest:
     hooks_only: bool
 
 
-def merge_request(job: InstallOptions, manifest: Manifest | None) -> MergedRequest:
+def merge_request(options: InstallOptions, manifest: Manifest | None) -> MergedRequest:
     """Pure. Options win over the project, and that wins over the manifest."""
-    if job.reset_options:
+    if options.reset_options:
         manifest = None
     stored, index_url = Request(), None
     folders: tuple[Path, ...] = ()
     if manifest:
-        stored = _still_wanted(manifest.request, job)
+        stored = _still_wanted(manifest.request, options)
         folders, index_url = tuple(map(Path, manifest.recipe_folders)), manifest.index_url
-    if project := job.project:
+    if project := options.project:
         folders = project.recipe_folders or (() if "recipes" in stored.project_keys else folders)
         index_url = project.index_url or (None if "index-url" in stored.project_keys else index_url)
-        stored = _with_project(stored, project, job)
-    request = _merge(job, stored)
+        stored = _with_project(stored, project, options)
+    request = _merge(options, stored)
     if project:
         constraints = tuple(dict.fromkeys(project.request.constraints + request.constraints))
-        notes = tuple(dict.fromkeys(project.request.notes + job.request.notes))
+        notes = tuple(dict.fromkeys(project.request.notes + options.request.notes))
         request = replace(request, constraints=constraints, notes=notes)
-    stays_hooks_only = bool(manifest and manifest.hooks_only and job.lock is None)
+    stays_hooks_only = bool(manifest and manifest.hooks_only and options.lock is None)
     return MergedRequest(
         request=request,
-        machines=job.machines or (manifest.described_machines if manifest else ()),
-        recipe_folders=job.recipe_folders or folders,
-        index_url=job.index_url or index_url,
-        cache_dir=job.cache_dir or (Path(manifest.cache_dir) if manifest and manifest.cache_dir else None),
-        hooks_only=stays_hooks_only if job.hooks_only is None else job.hooks_only,
+        machines=options.machines or (manifest.described_machines if manifest else ()),
+        recipe_folders=options.recipe_folders or folders,
+        index_url=options.index_url or index_url,
+        cache_dir=options.cache_dir or (Path(manifest.cache_dir) if manifest and manifest.cache_dir else None),
+        hooks_only=stays_hooks_only if options.hooks_only is None else options.hooks_only,
     )
 
 
-def _with_project(stored: Request, project: Project, job: InstallOptions) -> Request:
+def _with_project(stored: Request, project: Project, options: InstallOptions) -> Request:
     """What the project gave last time is forgotten first, so that a line that has left it leaves the venv."""
     # --upgrade stays within the project's bounds.
-    wanted = _still_wanted(project.request, dataclasses.replace(job, upgrade=False))
-    as_job = InstallOptions(job.venv, replace(wanted, python=project.request.python))
+    wanted = _still_wanted(project.request, dataclasses.replace(options, upgrade=False))
+    as_options = InstallOptions(replace(wanted, python=project.request.python))
     keys = {*stored.project_keys, *project.request.project_keys}
     if any(line not in stored.project_lines for line in stored.requirements):
         keys.discard("sources")  # the venv's own requirements may come from those indexes too
@@ -85,18 +85,18 @@ def _with_project(stored: Request, project: Project, job: InstallOptions) -> Req
     )
     if project.lock:
         stored = _without_release(stored)
-    return _merge(as_job, _still_wanted(stored, as_job))
+    return _merge(as_options, _still_wanted(stored, as_options))
 
 
-def _without_keys(options: _Options, keys: set[str]) -> _Options:
+def _without_keys(stored: _Options, keys: set[str]) -> _Options:
     names = {_FIELD_OF_KEY.get(key, key.replace("-", "_")) for key in keys} - {"requirements"}
-    return replace(options, **{name: value for name, value in asdict(type(options)()).items() if name in names})
+    return replace(stored, **{name: value for name, value in asdict(type(stored)()).items() if name in names})
 
 
-def _merge(job: InstallOptions, stored: Request) -> Request:
-    settings = overlay(stored.settings, job.request.settings)
-    request = replace(overlay(stored, job.request), requirements=_requirements(job, stored), settings=settings)
-    return replace(request, sources=_sources(stored.sources, job.request, request))
+def _merge(options: InstallOptions, stored: Request) -> Request:
+    settings = overlay(stored.settings, options.request.settings)
+    request = replace(overlay(stored, options.request), requirements=_requirements(options, stored), settings=settings)
+    return replace(request, sources=_sources(stored.sources, options.request, request))
 
 
 def _sources(stored: Sources, given: Request, merged: Request) -> Sources:
@@ -140,13 +140,13 @@ def _with_indexes_of(stored: Sources, new: Sources) -> Sources:
     )
 
 
-def _still_wanted(stored: Request, job: InstallOptions) -> Request:
+def _still_wanted(stored: Request, options: InstallOptions) -> Request:
     """The stored options without those that the new ones contradict."""
-    given = job.request
+    given = options.request
     stored = replace(stored, python=None)  # the venv itself says which Python it has
     if given.tensorflow is not None or not TENSORFLOW_BUILDS.isdisjoint(map(name_of, given.requirements)):
         stored = _without_release(stored)
-    elif job.upgrade:
+    elif options.upgrade:
         # A range goes on bounding an upgrade. A single release would make --upgrade do nothing.
         is_range = "==" not in (stored.tensorflow or "")
         stored = replace(_without_release(stored), tensorflow=stored.tensorflow if is_range else None)
@@ -154,10 +154,10 @@ def _still_wanted(stored: Request, job: InstallOptions) -> Request:
         stored = without_gpu_options(stored)
     elif stored.target == "cpu" and (given.assume_gpus or given.settings.devices):
         stored = replace(stored, target=None)
-    if job.lock:
+    if options.lock:
         if stored.project_keys or stored.project_lines:  # after a rollback, the older lines are the project's too
             own = {*stored.requirements, *stored.constraints} - {*stored.project_lines}
-            lines = job.lock.metadata.requirements + job.lock.metadata.constraints
+            lines = options.lock.metadata.requirements + options.lock.metadata.constraints
             stored = replace(stored, project_lines=tuple(line for line in lines if line not in own))
         stored = replace(stored, requirements=(), constraints=(), tensorboard=None, legacy_keras=None)
     return stored
@@ -172,22 +172,22 @@ def without_gpu_options(request: Request) -> Request:
     return replace(request, assume_gpus=(), assume_driver=None, settings=replace(request.settings, devices=None))
 
 
-def _requirements(job: InstallOptions, stored: Request) -> tuple[str, ...]:
+def _requirements(options: InstallOptions, stored: Request) -> tuple[str, ...]:
     """New requirements add to the stored ones, and replace those for the same package."""
 
     def identity(line: str) -> str:
         return name_of(without_credentials(line))
 
-    dropped = {canonicalize_name(name) if "/" not in name else name for name in job.without}
+    dropped = {canonicalize_name(name) if "/" not in name else name for name in options.without}
     if unknown := dropped - set(map(identity, stored.requirements)):
         raise BadInput(
             "usage",
             f"--without {min(unknown)}: that is not among this venv's requirements",
             f"They are: {', '.join(stored.requirements) or 'none'}",
         )
-    dropped |= set(map(identity, job.request.requirements))
-    lines = [line for line in stored.requirements if identity(line) not in dropped] + list(job.request.requirements)
-    if job.kernel is not None and "ipykernel" not in map(identity, lines):
+    dropped |= set(map(identity, options.request.requirements))
+    lines = [line for line in stored.requirements if identity(line) not in dropped] + list(options.request.requirements)
+    if options.kernel is not None and "ipykernel" not in map(identity, lines):
         lines.append("ipykernel")
     return tuple(sorted(lines))
 

@@ -4,9 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tfsetup.environment.venv import Venv
 from tfsetup.model.machine import Machine
-from tfsetup.model.plan import Attempt, Unresolved
 from tfsetup.model.request import Request
 from tfsetup.packages.lock import Lock
 
@@ -34,9 +32,8 @@ class Project:
 
 @dataclass(frozen=True)
 class InstallOptions:
-    """None and empty mean that the option was omitted, so the venv's manifest supplies it."""
+    """What was typed. None and empty mean that the option was omitted, so the venv's manifest supplies it."""
 
-    venv: Venv
     request: Request = field(default_factory=Request)
     project: Project | None = None
     machines: tuple[Machine, ...] = ()
@@ -45,17 +42,14 @@ class InstallOptions:
     without: tuple[str, ...] = ()
     reset_options: bool = False
     repair: bool = False  # the smallest change: what is installed stays, within the recipe's limits
+    rollback: bool = False  # `lock` is then the venv's previous one
     hooks_only: bool | None = None
     lock: Lock | None = None
-    is_rollback: bool = False  # so `lock` is the venv's previous one
     spare_locks: tuple[Lock, ...] = ()  # those of a bundle, for the next candidates
     wheel_folder: Path | None = None  # the only source, in place of any index
     index_url: str | None = None
     cache_dir: Path | None = None
     no_cache: bool = False
     verify: bool = True
-    retry: bool = True  # with the next candidate, after the ops have failed on a GPU
-    given_up: tuple[Attempt, ...] = ()  # the candidates that this run has tried
-    unresolved: tuple[Unresolved, ...] = ()  # the candidates that the requirements have ruled out in this run
-    newer_patches: tuple[str, ...] = ()  # those that the index has and the recipes lack
+    retry: bool = True  # with the next candidate, after a failed verification
     kernel: str | None = None  # "" for the default name

@@ -1,4 +1,4 @@
-"""Finds the project that a command is run in, and gives a job its request and its lock."""
+"""Finds the project that a command is run in, and adds its request and its lock to the options."""
 
 import dataclasses
 import os
@@ -52,34 +52,33 @@ def venv_of(project: Project | None, named: Path | None) -> Venv:
     return venv
 
 
-def with_project(job: InstallOptions, *, is_named: bool) -> InstallOptions:
-    """`is_named` says whether the user named the venv."""
-    project = find_project(hooks_only=job.hooks_only)
+def with_project(options: InstallOptions) -> InstallOptions:
+    """With the project that the working folder is in, if there is one."""
+    project = find_project(hooks_only=options.hooks_only)
     if project is None:
-        return job
+        return options
     if project.lock:
-        project = _following_lock(project, job)
-    venv = job.venv if is_named else venv_of(project, None)
-    return dataclasses.replace(job, venv=venv, project=project, hooks_only=project.hooks_only)
+        project = _following_lock(project, options)
+    return dataclasses.replace(options, project=project, hooks_only=project.hooks_only)
 
 
-def _following_lock(project: Project, job: InstallOptions) -> Project:
+def _following_lock(project: Project, options: InstallOptions) -> Project:
     from tfsetup.request.locked import refuse_stale_lock, under_lock
 
-    if option := _option_against_lock(job, project):
+    if option := _option_against_lock(options, project):
         note = f"{project.lock_file.name} is not followed, because of {option}. A plain install goes back to it."
         return dataclasses.replace(project, lock=None, request=replace(project.request, notes=(note,)))
-    if job.upgrade:
+    if options.upgrade:
         message = f"--upgrade would leave {project.lock_file.name}, which sets this project's versions"
         raise BadInput("usage", message, Command("Move the lock first", ("lock", "--upgrade")))
     refuse_stale_lock(project)
     return under_lock(project)
 
 
-def _option_against_lock(job: InstallOptions, project: Project) -> str | None:
+def _option_against_lock(options: InstallOptions, project: Project) -> str | None:
     """Options win over the project."""
     assert project.lock
-    given, locked = job.request, project.lock.header.request
+    given, locked = options.request, project.lock.header.request
     against = {
         "--tf": given.tensorflow not in (None, locked.tf),
         "a requirement for TensorFlow": not TENSORFLOW_BUILDS.isdisjoint(
@@ -89,17 +88,17 @@ def _option_against_lock(job: InstallOptions, project: Project) -> str | None:
         not in (None, locked.tensorboard),
         "--legacy-keras": given.legacy_keras and not locked.legacy_keras,
         "--no-legacy-keras": given.legacy_keras is False and locked.legacy_keras,
-        "--without": not set(map(name_of, job.without)).isdisjoint(map(name_of, project.request.requirements)),
+        "--without": not set(map(name_of, options.without)).isdisjoint(map(name_of, project.request.requirements)),
     }
     return next((option for option, is_against in against.items() if is_against), None)
 
 
-def with_lock_file(job: InstallOptions, path: Path) -> InstallOptions:
+def with_lock_file(options: InstallOptions, path: Path) -> InstallOptions:
     """For --lock, which takes a venv's lock or a project's. The latter needs no project beside it."""
     from tfsetup.packages.project_lock import HEADER, read_project_lock
     from tfsetup.request.locked import project_of
 
     if HEADER not in read_user_text(path, "lock"):
-        return dataclasses.replace(job, lock=read_lock(path))
+        return dataclasses.replace(options, lock=read_lock(path))
     project = project_of(read_project_lock(Path(os.path.abspath(path))))
-    return dataclasses.replace(job, project=project, hooks_only=False)
+    return dataclasses.replace(options, project=project, hooks_only=False)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from tfsetup.model.plan import Plan
+from tfsetup.model.plan_record import PlanRecord
 from tfsetup.model.requirement import applies, parse_named
 from tfsetup.packages.installed import Package
 
@@ -30,7 +30,7 @@ class NamedPackage:
         return PREFIX + self.name
 
 
-def named_packages(plan: Plan, installed: Mapping[str, Package]) -> list[NamedPackage]:
+def named_packages(plan: PlanRecord, installed: Mapping[str, Package]) -> list[NamedPackage]:
     names: list[str] = []
     for line in plan.requirements:
         requirement = parse_named(line)
@@ -43,7 +43,7 @@ def named_packages(plan: Plan, installed: Mapping[str, Package]) -> list[NamedPa
     return [NamedPackage(package.name, modules_of(package), _is_add_on(package, plan)) for package in packages]
 
 
-def _is_add_on(package: Package, plan: Plan) -> bool:
+def _is_add_on(package: Package, plan: PlanRecord) -> bool:
     """The user's own project may well need TensorFlow, and is none."""
     if package.url and package.url.startswith("file:") and not package.url.endswith(".whl"):
         return False

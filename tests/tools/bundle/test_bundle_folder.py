@@ -6,10 +6,9 @@ import pytest
 from packaging.tags import Tag
 from support.running import ROOT, require, run, tfsetup
 
-from tfsetup.environment.venv import Venv
 from tfsetup.model.errors import BadInput
 from tfsetup.model.machine import Libc, Machine
-from tfsetup.model.plan import Plan
+from tfsetup.model.plan_record import PlanRecord
 from tfsetup.model.request import Request, Settings
 from tfsetup.packages.platforms import target_of
 from tfsetup.request.options import InstallOptions
@@ -25,7 +24,7 @@ def folder(tmp_path):
     for name in names:
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text("content")
-    plan = Plan("cpu", "2.19.1", "3.11", "linux-x86_64", {}, {})
+    plan = PlanRecord("cpu", "2.19.1", "3.11", "linux-x86_64", {}, {})
     files = {name: digest_of(tmp_path / name) for name in names}
     contents = Contents(1, "0.1.0", plan, "3.11", files, Settings(threads=2, quiet_logs=True))
     (tmp_path / "bundle.json").write_bytes(msgspec.json.encode(contents))
@@ -37,7 +36,7 @@ def edit_index(folder, old, new):
 
 
 def test_a_bundle_supplies_what_the_job_omits(folder):
-    job = open_bundle(folder).applied_to(InstallOptions(Venv(folder / "venv"), Request(settings=Settings(threads=8))))
+    job = open_bundle(folder).applied_to(InstallOptions(Request(settings=Settings(threads=8))))
     assert (job.wheel_folder, job.recipe_folders) == (folder / "wheels", (folder / "recipes",))
     assert job.request.settings == Settings(threads=8, quiet_logs=True)
 

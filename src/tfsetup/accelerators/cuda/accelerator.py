@@ -4,13 +4,15 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
-from tfsetup.accelerators.base import Accelerator, Fit, Hosts, Inputs
+from tfsetup.accelerators.base import Accelerator, Fit, Hosts
 from tfsetup.accelerators.cuda import toolkit
 from tfsetup.accelerators.cuda.fit import fit_stack
 from tfsetup.accelerators.cuda.hosts import find_hosts
 from tfsetup.accelerators.cuda.wheels import cuda_family, stack_of
+from tfsetup.accelerators.planner_input import PlannerInput
 from tfsetup.model.machine import Gpu, Machine, gpu_name
-from tfsetup.model.plan import Obstacle, Plan
+from tfsetup.model.plan import Obstacle
+from tfsetup.model.plan_record import PlanRecord
 from tfsetup.recipes.schema import Build
 
 WSL_DRIVER_FOLDER = "/usr/lib/wsl/lib"
@@ -26,10 +28,10 @@ class CudaAccelerator(Accelerator):
     def is_present(self, machine: Machine) -> bool:
         return bool(machine.nvidia_gpus)
 
-    def find_hosts(self, inputs: Inputs) -> Hosts:
+    def find_hosts(self, inputs: PlannerInput) -> Hosts:
         return find_hosts(inputs)
 
-    def explain_choice(self, hosts: Hosts, inputs: Inputs) -> str:
+    def explain_choice(self, hosts: Hosts, inputs: PlannerInput) -> str:
         described = dict.fromkeys(
             f"{gpu_name(gpu)} (capability {gpu.compute_capability})" if gpu.name else gpu_name(gpu)
             for gpu in _required_gpus(hosts)
@@ -44,7 +46,7 @@ class CudaAccelerator(Accelerator):
         drivers = dict.fromkeys(host.driver for host in hosts if host.driver)
         return f"use the {' and the '.join(names)}" + (f" (driver {', '.join(drivers)})" if drivers else "")
 
-    def fit(self, build: Build, release: str, hosts: Hosts, inputs: Inputs) -> Fit:
+    def fit(self, build: Build, release: str, hosts: Hosts, inputs: PlannerInput) -> Fit:
         assert build.cuda
         return fit_stack(build.cuda, release, hosts, inputs)
 
@@ -55,7 +57,7 @@ class CudaAccelerator(Accelerator):
         # PyTorch brings NVIDIA wheels too, but not this one.
         return any(cuda_family(name) == "nvidia-cuda-nvcc" for name in names)
 
-    def hook_config(self, site_packages: Path, wheels: Path, plan: Plan) -> dict[str, object]:
+    def hook_config(self, site_packages: Path, wheels: Path, plan: PlanRecord) -> dict[str, object]:
         def relative(paths: list[Path]) -> list[str]:
             return [Path(os.path.relpath(path, site_packages)).as_posix() for path in paths]
 

@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from tfsetup.accelerators.base import Fit, GpuHost, Hosts, Inputs, glibc_obstacle
+from tfsetup.accelerators.base import Fit, GpuHost, Hosts, glibc_obstacle
 from tfsetup.accelerators.cuda.devices import as_cuda_knows_them
 from tfsetup.accelerators.cuda.driver_floor import DriverFloor, driver_floor
 from tfsetup.accelerators.cuda.hosts import notes_on_machines
+from tfsetup.accelerators.planner_input import PlannerInput
 from tfsetup.model.base import numbers
 from tfsetup.model.codes import stored_code
 from tfsetup.model.machine import Gpu, gpu_name
@@ -33,13 +34,13 @@ def matches(gpu: Gpu, specifier: str) -> bool:
     return not specifier or satisfies(gpu.compute_capability or "0", specifier)
 
 
-def fit_stack(cuda: Cuda, release: str, hosts: Hosts, inputs: Inputs) -> Fit:
+def fit_stack(cuda: Cuda, release: str, hosts: Hosts, inputs: PlannerInput) -> Fit:
     """The stack that serves the most GPUs, and among those the recipe's first."""
     trials = [_try_stack(cuda, stack, hosts, inputs) for stack in cuda.stacks]
-    failed = {attempt.stack for attempt in inputs.failed if attempt.tensorflow == release}
-    for each in trials:
-        if each.stack.name in failed:
-            each.obstacles.insert(0, Obstacle("verification-failed", "has failed its verification on this GPU"))
+    failed = {rejection.stack: rejection for rejection in inputs.rejections if rejection.tensorflow == release}
+    for trial in trials:
+        if rejection := failed.get(trial.stack.name):
+            trial.obstacles.insert(0, Obstacle(rejection.code, rejection.reason))
     trial = min(trials, key=lambda each: (len(set(each.obstacles)), len(each.hidden)))
     stack, minimum_driver = trial.stack, max(trial.floors, key=numbers)
     names = ", ".join(dict.fromkeys(map(gpu_name, trial.served)))
@@ -49,9 +50,8 @@ def fit_stack(cuda: Cuda, release: str, hosts: Hosts, inputs: Inputs) -> Fit:
     return Fit(
         obstacles=tuple(dict.fromkeys(trial.obstacles)),
         limits=tuple(limit for limit in cuda.limits if binds(limit, trial.served)),
-        packages=stack.packages,
         stack=CudaStack(
-            stack.name, cuda.major, minimum_driver, cuda.ptxas_on_path, stack.download_bytes, tuple(stack.packages)
+            stack.name, cuda.major, minimum_driver, cuda.ptxas_on_path, stack.download_bytes, stack.packages
         ),
         gpus=tuple(trial.served),
         variables=_variables(trial, cuda, inputs),
@@ -63,7 +63,7 @@ def binds(limit: Limit, gpus: Iterable[Gpu]) -> bool:
     return not limit.gpus or any(matches(gpu, limit.gpus) for gpu in gpus)
 
 
-def _try_stack(cuda: Cuda, stack: Stack, hosts: Hosts, inputs: Inputs) -> _StackTrial:
+def _try_stack(cuda: Cuda, stack: Stack, hosts: Hosts, inputs: PlannerInput) -> _StackTrial:
     trial = _StackTrial(stack, [host.driver_obstacle for host in hosts if host.driver_obstacle])
     trial.obstacles += filter(None, (glibc_obstacle(machine, stack.min_glibc) for machine in inputs.machines))
     for host in hosts:
@@ -90,7 +90,7 @@ def _try_host(trial: _StackTrial, cuda: Cuda, host: GpuHost, drivers: DriverTabl
     trial.floors += [_floor(cuda, host.gpus[index], host, drivers).version for index in usable]
 
 
-def _variables(trial: _StackTrial, cuda: Cuda, inputs: Inputs) -> dict[str, str]:
+def _variables(trial: _StackTrial, cuda: Cuda, inputs: PlannerInput) -> dict[str, str]:
     [visible] = trial.visible_lists
     devices = inputs.request.settings.devices or tuple(map(str, visible))
     if len(inputs.machines) == 1 and not inputs.request.assume_gpus:

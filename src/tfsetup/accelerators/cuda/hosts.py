@@ -1,9 +1,10 @@
 """Which GPUs a plan has to serve, and the way forward for those that no recipe can."""
 
-from tfsetup.accelerators.base import GpuHost, Inputs
+from tfsetup.accelerators.base import GpuHost
 from tfsetup.accelerators.cuda.devices import select_devices
 from tfsetup.accelerators.cuda.driver_floor import driver_system, forward_compatible_branch
 from tfsetup.accelerators.cuda.windows import WSL2_STEPS
+from tfsetup.accelerators.planner_input import PlannerInput
 from tfsetup.accelerators.vendors import for_arm_server, vendor_route
 from tfsetup.model.base import numbers
 from tfsetup.model.codes import stored_code
@@ -12,7 +13,7 @@ from tfsetup.model.machine import Gpu, Machine
 from tfsetup.model.plan import Obstacle
 
 
-def find_hosts(inputs: Inputs) -> tuple[GpuHost, ...]:
+def find_hosts(inputs: PlannerInput) -> tuple[GpuHost, ...]:
     request = inputs.request
     _refuse_other_routes(inputs)
     if request.assume_gpus:
@@ -24,7 +25,7 @@ def find_hosts(inputs: Inputs) -> tuple[GpuHost, ...]:
     return hosts
 
 
-def _host_of(machine: Machine, inputs: Inputs) -> GpuHost:
+def _host_of(machine: Machine, inputs: PlannerInput) -> GpuHost:
     gpus, devices = machine.nvidia_gpus, inputs.request.settings.devices
     optional: tuple[int, ...] = ()
     if devices:
@@ -44,7 +45,7 @@ def _capableness(gpu: Gpu) -> tuple[bool, tuple[int, ...], int]:
     return bool(gpu.mig_uuids), numbers(gpu.compute_capability or "0"), gpu.memory_bytes or 0
 
 
-def notes_on_machines(inputs: Inputs) -> list[str]:
+def notes_on_machines(inputs: PlannerInput) -> list[str]:
     """What a plan for the machines' own GPUs should also say."""
     notes = []
     for machine in () if inputs.request.assume_gpus else inputs.machines:
@@ -77,7 +78,7 @@ def driver_fix(machine: Machine) -> str:
     return "Install a current driver:  sudo tfsetup driver --install"
 
 
-def _refuse_other_routes(inputs: Inputs) -> None:
+def _refuse_other_routes(inputs: PlannerInput) -> None:
     """Where a GPU may be there, but TensorFlow's own wheels cannot use it."""
     machine = inputs.machines[0]
     if inputs.recipes.has_build("cuda", inputs.platform):
@@ -93,7 +94,7 @@ def _refuse_other_routes(inputs: Inputs) -> None:
     raise NothingFits("no-gpu-build", "TensorFlow has no CUDA build for macOS", "Use a Linux machine.")
 
 
-def _no_gpu(inputs: Inputs) -> NothingFits:
+def _no_gpu(inputs: PlannerInput) -> NothingFits:
     machine = inputs.machines[0]
     if fault := machine.driver_fault:
         return NothingFits(stored_code(fault.code), fault.message, fault.fix)

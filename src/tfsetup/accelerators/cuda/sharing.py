@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
-from tfsetup.accelerators.cuda.wheels import stack_of, twins_of
+from tfsetup.accelerators.cuda.wheels import twins_of
 from tfsetup.model.plan import Constraint, Plan, outside_limits
+from tfsetup.model.plan_record import PlanRecord
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ def floors_for(plan: Plan, site: Mapping[str, str]) -> dict[str, str]:
 
     A newer library serves code that was built for an older one, and not the other way round.
     """
-    stack = stack_of(plan)
+    stack = plan.stack_packages
     return {
         twin.name: twin.version
         for twin in sorted(find_twins(stack, site), key=lambda each: Version(each.version))
@@ -35,7 +36,7 @@ def floors_for(plan: Plan, site: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-def sharing_problems(plan: Plan, stack: Mapping[str, str], site: Mapping[str, str]) -> list[str]:
+def sharing_problems(plan: PlanRecord, stack: Mapping[str, str], site: Mapping[str, str]) -> list[str]:
     """What will not work in one process, with the stack at these versions."""
     twins = find_twins(stack, site)
     newer = [twin for twin in twins if Version(twin.version) > Version(stack[twin.name])]
@@ -56,7 +57,7 @@ def sharing_problems(plan: Plan, stack: Mapping[str, str], site: Mapping[str, st
     return problems
 
 
-def _broken_limit(twin: Twin, plan: Plan) -> Constraint | None:
+def _broken_limit(twin: Twin, plan: Plan | PlanRecord) -> Constraint | None:
     return outside_limits({twin.name: twin.version}, plan.limits).get(twin.name)
 
 

@@ -3,9 +3,7 @@
 import re
 from collections.abc import Collection, Iterable
 
-from msgspec.structs import replace
-
-from tfsetup.model.plan import Plan
+from tfsetup.model.plan_record import PlanRecord
 
 _CUDA_WHEEL = re.compile(r"(nvidia-[a-z0-9-]+)-cu(1[1-9])")
 _CUDA_MAJORS = (11, 12, 13)
@@ -27,22 +25,12 @@ def rival_wheels(names: Collection[str]) -> list[str]:
 _SHARED_ACROSS_MAJORS = ("nvidia-cudnn", "nvidia-nccl")
 
 
-def stack_of(plan: Plan) -> dict[str, str]:
-    """The plan's NVIDIA wheels, with their versions."""
+def stack_of(plan: PlanRecord) -> dict[str, str]:
+    """The record's NVIDIA wheels, with their versions. tfsetup 0.1.0 did not list their names."""
     if plan.cuda is None:
         return {}
     names = plan.cuda.packages or tuple(filter(cuda_family, plan.packages))
     return {name: plan.packages[name] for name in names if name in plan.packages}
-
-
-def without_stack(plan: Plan) -> Plan:
-    """What goes into site-packages. The stack's limits do not bind there."""
-    stack = stack_of(plan)
-    return replace(
-        plan,
-        packages={name: version for name, version in plan.packages.items() if name not in stack},
-        limits=tuple(limit for limit in plan.limits if limit.package not in stack),
-    )
 
 
 def twins_of(name: str, others: Iterable[str]) -> list[str]:

@@ -9,17 +9,18 @@ from typer import Argument, Option
 
 from tfsetup.cli.options import Json, MachineFiles, RequestOptions, SettingsOptions, SourceOptions
 from tfsetup.cli.output import finish, say, say_prose
-from tfsetup.cli.planning import NoProject, VenvOptions, headline, in_project, make_job, show_reasons
+from tfsetup.cli.planning import NoProject, VenvOptions, headline, read_options, show_reasons
 from tfsetup.cli.progress import showing_progress
 from tfsetup.install.space import format_size
 from tfsetup.model.base import Value
-from tfsetup.model.plan import Plan
+from tfsetup.model.plan_record import PlanRecord
+from tfsetup.request.project import with_project
 from tfsetup.tools.bundle.folder import Bundle
 
 
 class Result(Value, frozen=True):
     bundle: Path
-    plan: Plan
+    plan: PlanRecord
     python: str
     tools_python: str
     files: int
@@ -42,11 +43,12 @@ def command(
     """Download all that an install needs, for use with no network."""
     from tfsetup.tools.bundle.make import Extras, make_bundle
 
-    where = VenvOptions(machine=machine, no_project=no_project)
-    job = dataclasses.replace(sources.applied_to(make_job(wanted, settings, where)), hooks_only=False)
-    job = in_project(job, where)
+    options = sources.applied_to(read_options(wanted, settings, VenvOptions(machine=machine)))
+    options = dataclasses.replace(options, hooks_only=False)
+    if not no_project:
+        options = with_project(options)
     with showing_progress() as progress:
-        bundle = make_bundle(folder, job, Extras(retries, with_python), progress)
+        bundle = make_bundle(folder, options, Extras(retries, with_python), progress)
     contents = bundle.contents
     size = sum(digest.size for digest in contents.files.values())
     result = Result(

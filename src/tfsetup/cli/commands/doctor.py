@@ -16,7 +16,7 @@ from tfsetup.cli.progress import showing_progress
 from tfsetup.environment.venv import Venv
 from tfsetup.model.base import Value
 from tfsetup.model.errors import TfsetupError
-from tfsetup.model.plan import Plan
+from tfsetup.model.plan_record import PlanRecord
 from tfsetup.model.report import Finding, Report
 from tfsetup.request.options import InstallOptions
 from tfsetup.request.values import refuse_together
@@ -42,7 +42,7 @@ class Result(Value, frozen=True):
     changed: bool | UnsetType = UNSET
     changes: tuple[str, ...] | UnsetType = UNSET
     fixed: tuple[str, ...] | UnsetType = UNSET
-    plan: Plan | UnsetType | None = UNSET
+    plan: PlanRecord | UnsetType | None = UNSET
 
 
 _NO_REPAIR = Result((), changed=False, changes=(), fixed=(), plan=None)
@@ -92,8 +92,8 @@ def command(
         return
 
     assert isinstance(target, Venv)
-    options = sources.applied_to(InstallOptions(target, verify=not no_verify))
-    exam, repair = _repair(exam, options, yes=yes, seconds=timeout, as_json=as_json)
+    options = sources.applied_to(InstallOptions(verify=not no_verify))
+    exam, repair = _repair(exam, target, options, yes=yes, seconds=timeout, as_json=as_json)
     exam.repair_was_tried = True
     _conclude(exam, report=False, as_json=as_json, repair=repair)
 
@@ -112,14 +112,14 @@ def _explain_log(name: str, *, report: bool, as_json: bool) -> None:
 
 
 def _repair(
-    exam: "Examination", options: InstallOptions, *, yes: bool, seconds: float, as_json: bool
+    exam: "Examination", venv: Venv, options: InstallOptions, *, yes: bool, seconds: float, as_json: bool
 ) -> tuple["Examination", Result]:
     """Show the change, ask, and have it made."""
     from tfsetup.tools.doctor.repair import apply_repair, propose_repair
 
     try:
         with showing_progress() as progress:
-            proposed = propose_repair(exam, options, progress)
+            proposed = propose_repair(exam, venv, options, progress)
     except TfsetupError:
         show_findings(exam.faults, stderr=as_json)
         raise
@@ -130,7 +130,7 @@ def _repair(
     show_findings(exam.faults, stderr=as_json)
     say(f"The repair: {headline(proposed.preview.plan)}", "bold", stderr=as_json)
     say("".join(f"  {change}\n" for change in proposed.preview.changes), stderr=as_json)
-    confirm(f"Change {options.venv.root}?", yes=yes)
+    confirm(f"Change {venv.root}?", yes=yes)
     with showing_progress() as progress:
         repaired = apply_repair(proposed, exam, progress, seconds)
     outcome, fixed = repaired.outcome, repaired.fixed

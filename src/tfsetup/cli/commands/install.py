@@ -10,17 +10,24 @@ from tfsetup.cli.activation import activation_line, conda_hint
 from tfsetup.cli.options import Json, NoVerify, Packages, RequestOptions, SettingsOptions, SourceOptions, Yes
 from tfsetup.cli.outcome_result import OutcomeResult, result_of
 from tfsetup.cli.output import finish, say, say_prose
-from tfsetup.cli.planning import VenvOptions, headline, in_project, make_job, placed_in, show_environment, show_reasons
+from tfsetup.cli.planning import (
+    VenvOptions,
+    headline,
+    in_project,
+    placed_in,
+    read_options,
+    show_environment,
+    show_reasons,
+)
 from tfsetup.cli.progress import showing_progress
 from tfsetup.detect.machine import detect_machine
-from tfsetup.environment.venv import other_project_of_active_venv
-from tfsetup.install.conda import conda_advice
-from tfsetup.install.guards import check_target, check_unnamed_target
-from tfsetup.install.hooks_only import in_managed_project
+from tfsetup.environment.venv import Venv, choose_venv, other_project_of_active_venv
+from tfsetup.install.guards import check_target, unnamed_target
 from tfsetup.install.outcome import Outcome
 from tfsetup.install.workflow import install, preview
 from tfsetup.model.errors import CheckFailed
-from tfsetup.model.plan import Attempt
+from tfsetup.model.machine import Machine
+from tfsetup.model.plan_record import AttemptRecord
 from tfsetup.request.project import with_lock_file
 from tfsetup.request.values import refuse_together
 from tfsetup.tools.doctor.explain import explain_failure
@@ -42,7 +49,7 @@ COMMAND_CLASS = _WithOptionalKernelName
 
 class Result(OutcomeResult, frozen=True):
     kernel: Path | None
-    attempts: tuple[Attempt, ...]
+    attempts: tuple[AttemptRecord, ...]
 
 
 def command(
@@ -71,38 +78,51 @@ def command(
     refuse_together({"--lock": lock, "--from": bundle, "--hooks-only": hooks_only})
     refuse_together({"--hooks-only": hooks_only}, {**choosing, "--python": wanted.python})
     refuse_together({"--install-driver": with_driver}, {"--cpu": wanted.cpu, "--dry-run": dry_run})
-    job = sources.applied_to(make_job(wanted, settings, where))
-    job = dataclasses.replace(job, hooks_only=hooks_only, verify=not no_verify, retry=not no_retry, kernel=kernel)
+    venv = choose_venv(where.venv, may_be_new=True)
+    options = sources.applied_to(read_options(wanted, settings, where))
+    options = dataclasses.replace(
+        options, hooks_only=hooks_only, verify=not no_verify, retry=not no_retry, kernel=kernel
+    )
     if lock:
-        job = with_lock_file(job, lock)
+        options = with_lock_file(options, lock)
     elif bundle:
         from tfsetup.tools.bundle.folder import with_bundle
 
-        job = with_bundle(job, bundle, dry_run=dry_run)
-    job = in_project(job, where)
+        options = with_bundle(options, bundle, venv, dry_run=dry_run)
+    else:
+        venv, options = in_project(venv, options, where)
     if where.venv is None:
-        job = in_managed_project(job)
-        check_unnamed_target(job)
+        venv = unnamed_target(venv, options)
     if kernel:
         from tfsetup.environment.jupyter import kernel_id
 
         kernel_id(kernel)
+    machine = detect_machine()
     if with_driver:
-        from tfsetup.cli.driver_steps import install_driver
-        from tfsetup.tools.driver.workflow import plan_for_machine
+        machine = _install_driver(venv, machine, yes=yes)
 
-        check_target(job.venv)
-        machine = detect_machine()
-        install_driver(plan_for_machine(machine), machine, yes=yes)
-    is_new = not job.venv.exists
-    with conda_advice(job), showing_progress() as progress:
+    is_new = not venv.exists
+    with showing_progress() as progress:
         if where.venv is None and (other := other_project_of_active_venv()):
-            progress.warn(f"The active venv belongs to the project in {other}, so {job.venv.root} is used.")
-        outcome = preview(job, progress) if dry_run else install(job, progress, explain_failure)
+            progress.warn(f"The active venv belongs to the project in {other}, so {venv.root} is used.")
+        if dry_run:
+            outcome = preview(venv, options, machine, progress)
+        else:
+            outcome = install(venv, options, machine, progress, explain_failure)
     outcome = dataclasses.replace(outcome, plan=placed_in(outcome.plan, outcome.venv))
     show = _show_preview if dry_run else functools.partial(_show, is_new=is_new, is_named=bool(where.venv))
     result = result_of(outcome, Result, kernel=outcome.kernel, attempts=outcome.attempts)
     finish(result, lambda: show(outcome), as_json=as_json, error=_error(outcome))
+
+
+def _install_driver(venv: Venv, machine: Machine, *, yes: bool) -> Machine:
+    """Returns the machine as it is afterwards."""
+    from tfsetup.cli.driver_steps import install_driver
+    from tfsetup.tools.driver.workflow import plan_for_machine
+
+    check_target(venv)
+    has_changed = install_driver(plan_for_machine(machine), machine, yes=yes)
+    return detect_machine() if has_changed else machine
 
 
 def _error(outcome: Outcome) -> CheckFailed | None:

@@ -9,8 +9,9 @@ from tfsetup.cli.progress import showing_progress
 from tfsetup.model.base import numbers, span
 from tfsetup.model.requirement import in_short
 from tfsetup.recipes.gpus import generation_of
+from tfsetup.request.options import InstallOptions
 from tfsetup.request.values import refuse_together
-from tfsetup.tools.project.relock import LockSummary, check_lock, default_job, relock, require_project
+from tfsetup.tools.project.relock import LockSummary, check_lock, relock, require_project
 
 Result = LockSummary
 
@@ -36,8 +37,7 @@ def command(
         summary = check_lock(project)
     else:
         with showing_progress() as progress:
-            job = sources.applied_to(default_job(project, upgrade=upgrade))
-            summary = relock(project, job, packages or (), progress)
+            summary = relock(project, sources.applied_to(InstallOptions(upgrade=upgrade)), packages or (), progress)
     finish(summary, lambda: _show(summary), as_json=as_json)
 
 

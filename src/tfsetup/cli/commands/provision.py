@@ -12,7 +12,6 @@ from tfsetup.cli.options import Json, NoVerify, RequestOptions, SettingsOptions,
 from tfsetup.cli.output import finish, say, say_prose
 from tfsetup.cli.planning import NoProject
 from tfsetup.cli.request import parse_request
-from tfsetup.environment.venv import Venv
 from tfsetup.model.base import Value
 from tfsetup.model.errors import BadInput
 from tfsetup.model.redact import redact
@@ -70,13 +69,11 @@ def command(
     if kind is Format.DOCKERFILE:
         sources = dataclasses.replace(sources, no_cache=True, cache_dir=None)
     given = parse_request(dataclasses.replace(wanted, python=None) if is_targets_python else wanted, settings)
-    here = InstallOptions(
-        Venv(Path(target.venv)), given, recipe_folders=tuple(wanted.recipes or ()), index_url=sources.index_url
-    )
+    here = InstallOptions(given, recipe_folders=tuple(wanted.recipes or ()), index_url=sources.index_url)
     if lock_file:
         here = with_lock_file(here, lock_file)
     elif not no_project:
-        here = with_project(dataclasses.replace(here, hooks_only=False), is_named=True)
+        here = with_project(dataclasses.replace(here, hooks_only=False))
     merged, project_lock = merge_request(here, None), here.project and here.project.lock
     if project_lock:
         refuse_packages_beside(project_lock, given)

@@ -8,15 +8,16 @@ from tfsetup.cli.outcome_result import OutcomeResult, result_of
 from tfsetup.cli.output import finish, say, say_prose
 from tfsetup.cli.planning import headline, placed_in
 from tfsetup.cli.progress import showing_progress
+from tfsetup.detect.machine import detect_machine
 from tfsetup.environment.previous import Previous
 from tfsetup.environment.venv import Venv, choose_venv
-from tfsetup.install.manage.rollback import find_previous, give_back, rollback_job
+from tfsetup.install.manage.rollback import find_previous, give_back, rollback_options
 from tfsetup.install.outcome import Outcome
 from tfsetup.install.workflow import install, preview
 from tfsetup.model.errors import CheckFailed
 from tfsetup.model.fixes import RetryWith
 from tfsetup.model.manifest import State
-from tfsetup.model.plan import Plan
+from tfsetup.model.plan_record import PlanRecord
 from tfsetup.request.options import InstallOptions
 from tfsetup.tools.doctor.explain import explain_failure
 
@@ -27,7 +28,7 @@ _VERDICTS = {
 
 
 class Result(OutcomeResult, frozen=True):
-    plan: Plan | None  # type: ignore[assignment]  # None where the venv is the user's own again
+    plan: PlanRecord | None  # type: ignore[assignment]  # None where the venv is the user's own again
     state: Literal[State, "unmanaged"]  # type: ignore[assignment]
 
 
@@ -39,15 +40,19 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Go back to the packages from before the last change."""
-    job = sources.applied_to(InstallOptions(choose_venv(venv), verify=not no_verify))
+    target = choose_venv(venv)
     with showing_progress() as progress:
-        previous = find_previous(job.venv, progress)
+        previous = find_previous(target, progress)
     if previous and previous.manifest is None:
-        _give_back(job.venv, previous, dry_run=dry_run, as_json=as_json)
+        _give_back(target, previous, dry_run=dry_run, as_json=as_json)
         return
-    job = rollback_job(job, previous)
+    options = rollback_options(target, sources.applied_to(InstallOptions(verify=not no_verify)), previous)
+    machine = detect_machine()
     with showing_progress() as progress:
-        outcome = preview(job, progress) if dry_run else install(job, progress, explain_failure)
+        if dry_run:
+            outcome = preview(target, options, machine, progress)
+        else:
+            outcome = install(target, options, machine, progress, explain_failure)
     result = result_of(dataclasses.replace(outcome, plan=placed_in(outcome.plan, outcome.venv)), Result)
     finish(result, lambda: _show(outcome, dry_run=dry_run), as_json=as_json, error=_error(outcome))
 

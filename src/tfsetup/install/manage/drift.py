@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from tfsetup.accelerators.known import accelerator_of
+from tfsetup.choose.failures import describe_hardware
 from tfsetup.detect.machine import detect_machine
 from tfsetup.environment.displacement import lost_python, moved_from
 from tfsetup.environment.hooks import STARTUP_MODULE
@@ -10,13 +11,12 @@ from tfsetup.environment.stack import library_folder
 from tfsetup.environment.state import VenvState, recorded_entries
 from tfsetup.environment.transaction import Transaction
 from tfsetup.environment.venv import Venv
-from tfsetup.install.difference import fault_of
-from tfsetup.install.failures import describe_hardware
 from tfsetup.model.manifest import Manifest
 from tfsetup.model.plan import outside_limits
 from tfsetup.model.requirement import local_path, rival_builds
 from tfsetup.packages.direct_url import changed_sources
 from tfsetup.packages.installed import Package, versions_of
+from tfsetup.packages.ownership import fault_of
 
 
 def find_drift(venv: Venv, state: VenvState, manifest: Manifest) -> list[str]:

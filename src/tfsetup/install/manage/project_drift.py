@@ -27,7 +27,7 @@ def project_drift(project: Project, venv: Venv, manifest: Manifest) -> Iterator[
     if is_lock_stale(project):
         yield " ".join([f"{project.lock_file.name} is stale.", *changes_since_lock(project)])
         return
-    if keys := _changed_keys(under_lock(project) if project.lock else project, venv, manifest):
+    if keys := _changed_keys(under_lock(project) if project.lock else project, manifest):
         yield f"{project.file.name} differs from the last install in: {', '.join(keys)}."
     if project.lock is None or manifest.hooks_only:
         return
@@ -44,8 +44,8 @@ def project_drift(project: Project, venv: Venv, manifest: Manifest) -> Iterator[
         yield f"{project.lock_file.name} has other versions of {in_short(names)}."
 
 
-def _changed_keys(project: Project, venv: Venv, manifest: Manifest) -> list[str]:
-    merged = merge_request(InstallOptions(venv, project=project), manifest).request
+def _changed_keys(project: Project, manifest: Manifest) -> list[str]:
+    merged = merge_request(InstallOptions(project=project), manifest).request
     old, new = (asdict(each) | asdict(each.settings) for each in (manifest.request, storable(merged)))
     keys = [name for name in new if name not in _NOT_COMPARED and (new[name] or None) != (old[name] or None)]
     if "tensorboard" in keys and new["tensorboard"] is None:  # a venv keeps it unless the project says no

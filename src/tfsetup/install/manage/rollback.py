@@ -5,6 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
+from tfsetup.detect.interpreter import find_installed, is_version, version_at
 from tfsetup.environment.displacement import moved_from, repair_paths
 from tfsetup.environment.hooks import remove_hooks
 from tfsetup.environment.jupyter import remove_kernel
@@ -39,10 +40,7 @@ from tfsetup.request.options import InstallOptions
 def find_previous(venv: Venv, progress: Progress) -> Previous | None:
     """Raises if there is nothing to go back to. None where an older tfsetup kept only a lock."""
     require_venv(venv)
-    transaction = Transaction(venv)
-    if transaction.has_leftovers:  # a change that was cut short is the last one
-        with transaction.locked(progress):
-            transaction.recover()
+    Transaction(venv).recover_if_needed(progress)  # a change that was cut short is the last one
     previous = read_previous(venv)
     manifest = venv.read_manifest() if previous and previous.manifest else venv.require_manifest()
     if manifest and manifest.hooks_only:
@@ -64,13 +62,12 @@ def find_previous(venv: Venv, progress: Progress) -> Previous | None:
     return previous
 
 
-def rollback_job(job: InstallOptions, previous: Previous | None) -> InstallOptions:
+def rollback_options(venv: Venv, options: InstallOptions, previous: Previous | None) -> InstallOptions:
     """An install from the lock that the last change kept."""
-    venv = job.venv
     python = _earlier_python(previous) if previous and previous.python != venv.python_version else None
-    job = dataclasses.replace(job, lock=read_lock(venv.previous_lock_file), is_rollback=True)
+    options = dataclasses.replace(options, lock=read_lock(venv.previous_lock_file), rollback=True)
     if previous is None or previous.manifest is None or venv.read_manifest():
-        return dataclasses.replace(job, request=Request(python=python))
+        return dataclasses.replace(options, request=Request(python=python))
     then = previous.manifest  # the last rollback took the manifest away
     request = Request(
         python=python,
@@ -80,17 +77,17 @@ def rollback_job(job: InstallOptions, previous: Previous | None) -> InstallOptio
         settings=then.request.settings,
     )
     return dataclasses.replace(
-        job,
+        options,
         request=request,
         machines=then.described_machines,
         recipe_folders=tuple(map(Path, then.recipe_folders)),
-        index_url=job.index_url or then.index_url,
+        index_url=options.index_url or then.index_url,
     )
 
 
 def _earlier_python(previous: Previous) -> str:
     is_there = os.path.isfile(previous.interpreter)
-    if is_there and interpreter.is_version(interpreter.version_at(previous.interpreter), previous.python):
+    if is_there and is_version(version_at(previous.interpreter), previous.python):
         return previous.interpreter
     return previous.python
 
@@ -145,7 +142,7 @@ def _go_back_to_python(stage: Venv, previous: Previous, staying: set[str]) -> No
         message = f"going back to Python {previous.python} would lose what you have installed since: {in_short(later)}"
         raise NothingFits("cannot-roll-back", message, "Uninstall those packages first.")
     wanted = _earlier_python(previous)
-    python = Path(wanted) if os.path.isabs(wanted) else interpreter.find_installed(wanted)
+    python = Path(wanted) if os.path.isabs(wanted) else find_installed(wanted)
     if python is None:
         raise NothingFits("no-python", f"the venv had Python {wanted}, which is gone", "Install it again first.")
     with tempfile.TemporaryDirectory(prefix="tfsetup-") as cache:

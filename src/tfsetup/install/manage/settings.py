@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec.structs import asdict, replace
 
 from tfsetup.accelerators.known import accelerator_of
+from tfsetup.accelerators.planner_input import ExistingVenv, PlannerInput
 from tfsetup.detect.machine import detect_machine
 from tfsetup.environment.hooks import write_hooks
 from tfsetup.environment.state import read_state
@@ -15,14 +16,13 @@ from tfsetup.environment.venv import Venv
 from tfsetup.model.base import Value
 from tfsetup.model.errors import NothingFits
 from tfsetup.model.manifest import Manifest
-from tfsetup.model.plan import Plan
+from tfsetup.model.plan_record import PlanRecord
 from tfsetup.model.progress import Progress
 from tfsetup.model.request import Request, Settings
 from tfsetup.model.variables import DEVICE_VARIABLES, SETTING_VARIABLES, settings_environment
 from tfsetup.payload.startup import users_environment
+from tfsetup.plan.limits import violations
 from tfsetup.plan.planner import make_plan
-from tfsetup.plan.scope import ExistingVenv
-from tfsetup.plan.violations import violations
 from tfsetup.recipes.load import load_recipes
 from tfsetup.request.merge import overlay
 
@@ -68,7 +68,7 @@ def change_settings(venv: Venv, given: Settings, reset: Collection[str], progres
     return new != old
 
 
-def _with_devices(venv: Venv, manifest: Manifest, request: Request) -> Plan:
+def _with_devices(venv: Venv, manifest: Manifest, request: Request) -> PlanRecord:
     """Asks the planner whether the installed stack serves these GPUs."""
     reinstall = f"tfsetup install --gpu --devices {','.join(request.settings.devices or ['all'])}"
     if not accelerator_of(manifest.plan).is_gpu:
@@ -78,14 +78,11 @@ def _with_devices(venv: Venv, manifest: Manifest, request: Request) -> Plan:
         here = detect_machine()
         machines = (here if here.nvidia_gpus else manifest.machine,)  # as on a cluster's login node
     build = manifest.plan.build
-    plan = make_plan(
-        machines,
-        replace(request, target="gpu", tensorflow=None),
-        load_recipes([Path(folder) for folder in manifest.recipe_folders]),
-        venv=ExistingVenv(
-            manifest.plan.python, release=manifest.plan.tensorflow, distribution=build.distribution if build else None
-        ),
+    existing = ExistingVenv(
+        manifest.plan.python, release=manifest.plan.tensorflow, distribution=build.distribution if build else None
     )
+    recipes = load_recipes([Path(folder) for folder in manifest.recipe_folders])
+    plan = make_plan(PlannerInput(machines, replace(request, target="gpu", tensorflow=None), recipes, venv=existing))
     if problems := violations(plan, read_state(venv).versions):
         message = "\n".join(["the installed CUDA stack does not serve these GPUs", *problems])
         raise NothingFits("packages-do-not-fit", message, f"Run: {reinstall}")

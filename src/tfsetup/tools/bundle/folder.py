@@ -14,13 +14,13 @@ from msgspec.structs import replace
 from uv import find_uv_bin
 
 from tfsetup.detect.host import host_platform
+from tfsetup.detect.interpreter import find_installed
 from tfsetup.detect.pythons import find_pythons
 from tfsetup.environment.venv import Venv
-from tfsetup.install.interpreter import find_installed
 from tfsetup.model.base import Value, decode, parse_json
 from tfsetup.model.errors import BadInput, InstallFailed, NothingFits
 from tfsetup.model.fixes import RetryWith
-from tfsetup.model.plan import Plan
+from tfsetup.model.plan_record import PlanRecord
 from tfsetup.model.request import Settings
 from tfsetup.packages.lock import read_lock
 from tfsetup.request.merge import overlay
@@ -58,7 +58,7 @@ class Contents(Value, frozen=True):
 
     format: Literal[1, 2]  # 2 has a Python or spares
     tfsetup: str
-    plan: Plan
+    plan: PlanRecord
     tools_python: str  # the minor release that runs tfsetup itself
     files: dict[FileName, Digest]
     settings: Settings = Settings()
@@ -94,26 +94,26 @@ class Bundle:
                     return files[place:]
         return files
 
-    def applied_to(self, job: InstallOptions) -> InstallOptions:
-        """`job` with this bundle as its only source, and with the bundle's options where it has none."""
+    def applied_to(self, options: InstallOptions) -> InstallOptions:
+        """With this bundle as the only source. Its own options count where the user gave none."""
         request = replace(
-            job.request,
-            settings=overlay(self.contents.settings, job.request.settings),
-            allow_unsupported=job.request.allow_unsupported or self.contents.allow_unsupported,
+            options.request,
+            settings=overlay(self.contents.settings, options.request.settings),
+            allow_unsupported=options.request.allow_unsupported or self.contents.allow_unsupported,
         )
         has_recipes = any(name.startswith(f"{RECIPES}/") for name in self.contents.files)
-        folders = job.recipe_folders or ((self.folder / RECIPES,) if has_recipes else ())
-        return dataclasses.replace(job, wheel_folder=self.wheels, request=request, recipe_folders=folders)
+        folders = options.recipe_folders or ((self.folder / RECIPES,) if has_recipes else ())
+        return dataclasses.replace(options, wheel_folder=self.wheels, request=request, recipe_folders=folders)
 
 
-def with_bundle(job: InstallOptions, folder: Path, *, dry_run: bool) -> InstallOptions:
-    """`job` as --from has it."""
+def with_bundle(options: InstallOptions, folder: Path, venv: Venv, *, dry_run: bool) -> InstallOptions:
+    """The options for --from."""
     bundle = open_bundle(folder)
-    has_python = job.venv.exists and job.venv.python_version == bundle.contents.plan.python
-    if not has_python and not os.path.isabs(job.request.python or ""):
+    has_python = venv.exists and venv.python_version == bundle.contents.plan.python
+    if not has_python and not os.path.isabs(options.request.python or ""):
         _provide_python(bundle, dry_run)
-    lock, *spares = map(read_lock, bundle.lock_files_for(job.venv))
-    return dataclasses.replace(bundle.applied_to(job), lock=lock, spare_locks=tuple(spares))
+    lock, *spares = map(read_lock, bundle.lock_files_for(venv))
+    return dataclasses.replace(bundle.applied_to(options), lock=lock, spare_locks=tuple(spares))
 
 
 def _provide_python(bundle: Bundle, dry_run: bool) -> None:

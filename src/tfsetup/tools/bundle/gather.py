@@ -1,6 +1,7 @@
 """Finds a wheel for every package of a lock, and builds those that come only as source."""
 
 import dataclasses
+import platform
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,17 +10,16 @@ from typing import NamedTuple
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
-from tfsetup.detect.machine import detect_machine
-from tfsetup.install.decide import Choice
-from tfsetup.install.interpreter import find_installed
+from tfsetup.choose.choice import Choice
+from tfsetup.detect.interpreter import find_installed
 from tfsetup.model.errors import NothingFits
 from tfsetup.model.machine import Machine
 from tfsetup.model.placeholders import expanded
 from tfsetup.packages.builds import build_wheel, without_wheels
 from tfsetup.packages.lock import Lock, LockEntry
-from tfsetup.packages.platforms import Target
+from tfsetup.packages.platforms import Target, target_of
 from tfsetup.packages.uv import Uv
-from tfsetup.tools.bundle.choose import machines_of, uv_and_target
+from tfsetup.packages.uv_resolver import UvResolver
 from tfsetup.tools.bundle.locate import Wheel, locate_wheels
 
 
@@ -29,16 +29,16 @@ class Gathered(NamedTuple):
     stack: list[Wheel]
 
 
-def gather(decision: Choice, uv: Uv, scratch: Path, built: dict[LockEntry, Wheel]) -> Gathered:
-    """`built` has the wheels that this run has made so far, in `scratch`. It is added to."""
-    lock, plan = decision.lock, decision.plan
+def gather(choice: Choice, resolver: UvResolver, built: dict[LockEntry, Wheel]) -> Gathered:
+    """`built` has the wheels that this run has made so far. New ones are added to it."""
+    lock, plan = choice.lock, choice.plan
     assert lock is not None
-    uv, target = uv_and_target(decision, uv)
-    as_source = without_wheels(lock, plan, uv, scratch, target.uv_options)
+    uv, scratch, target = resolver.uv, resolver.scratch, target_of(choice.inputs.machines, plan.python)
+    as_source = without_wheels(lock, plan, resolver)
     for entry in as_source:
         if entry not in built:
-            built[entry] = _build(entry, decision, uv, scratch)
-            _check_fit(built[entry], target, machines_of(decision))
+            built[entry] = _build(entry, choice, uv, scratch)
+            _check_fit(built[entry], target, choice.inputs.machines)
     published = [entry for entry in lock.entries if entry not in as_source]
     site = _locate(published, target, uv.with_sources(lock.metadata.sources, plan), scratch)
     return Gathered(lock, [*site, *map(built.__getitem__, as_source)], _locate(lock.stack, target, uv, scratch))
@@ -55,12 +55,12 @@ def _locate(entries: Sequence[LockEntry], target: Target, uv: Uv, scratch: Path)
     ]
 
 
-def _build(entry: LockEntry, decision: Choice, uv: Uv, scratch: Path) -> Wheel:
+def _build(entry: LockEntry, choice: Choice, uv: Uv, scratch: Path) -> Wheel:
     """Any Python will do for a package without compiled parts."""
-    assert decision.lock is not None
+    assert choice.lock is not None
     uv.progress.step(f"Building a wheel of {entry.name or entry.url}")
-    python = find_installed(decision.plan.python) or Path(sys.executable)
-    path = build_wheel(entry, decision.lock, decision.plan, uv, python, scratch)
+    python = find_installed(choice.plan.python) or Path(sys.executable)
+    path = build_wheel(entry, choice.lock, choice.plan, uv, python, scratch)
     return Wheel(parse_wheel_filename(path.name)[0], path.name, path.as_uri(), path.stat().st_size, ())
 
 
@@ -81,7 +81,7 @@ def _check_fit(wheel: Wheel, target: Target, machines: Sequence[Machine]) -> Non
 
 
 def _older_glibc(machines: Sequence[Machine]) -> str | None:
-    own = detect_machine().libc
+    _, own = platform.libc_ver()
     versions = [each.libc.version for each in machines if each.libc and each.libc.version]
     oldest = min(versions, key=Version, default=None)
-    return oldest if oldest and own and own.version and Version(oldest) < Version(own.version) else None
+    return oldest if oldest and own and Version(oldest) < Version(own) else None

@@ -13,13 +13,17 @@ from filelock import FileLock, Timeout
 from packaging.specifiers import SpecifierSet
 
 from tfsetup import __version__
-from tfsetup.install.decide import Choice
+from tfsetup.choose.choice import Choice
+from tfsetup.choose.chooser import Chooser
+from tfsetup.choose.inputs import inputs_for_any_machine
+from tfsetup.choose.resolver import RemoteResolver
 from tfsetup.install.space import format_size
 from tfsetup.model.base import map_strings, minor_of
 from tfsetup.model.errors import BadInput, InstallFailed, NothingFits
 from tfsetup.model.fixes import RetryWith
 from tfsetup.model.machine import Machine
 from tfsetup.model.placeholders import expanded
+from tfsetup.model.plan import failed_verification
 from tfsetup.model.progress import Progress
 from tfsetup.model.redact import without_credentials
 from tfsetup.packages.indexes import load_index_settings
@@ -30,7 +34,6 @@ from tfsetup.recipes.load import read_recipe
 from tfsetup.request.merge import merge_request
 from tfsetup.request.options import InstallOptions
 from tfsetup.system.files import write_by_rename
-from tfsetup.tools.bundle.choose import machines_of, next_candidates, resolve_for, uv_and_target
 from tfsetup.tools.bundle.download import Downloader
 from tfsetup.tools.bundle.folder import (
     INDEX,
@@ -62,35 +65,54 @@ class Extras:
     with_python: bool = False  # even if the machines have it
 
 
-def make_bundle(folder: Path, job: InstallOptions, extras: Extras, progress: Progress) -> Bundle:
+def make_bundle(folder: Path, options: InstallOptions, extras: Extras, progress: Progress) -> Bundle:
     folder = Path(os.path.abspath(os.path.expanduser(folder)))
     _check_folder(folder)
-    merged = merge_request(job, None)
+    merged = merge_request(options, None)
     if editable := next((line for line in merged.request.requirements if line.startswith("-e ")), None):
         fix = "Name its folder without -e, and the bundle gets a wheel of it."
         raise BadInput("local-requirement", f"a bundle cannot hold `{editable}`", fix)
     with tempfile.TemporaryDirectory(prefix="tfsetup-") as name:
         scratch = Path(name)
-        uv = Uv(load_index_settings(merged.index_url), scratch / "cache" if job.no_cache else job.cache_dir, progress)
-        first = resolve_for(job, uv, scratch)
-        spares = next_candidates(first, extras.retries, uv, scratch)
+        uv = Uv(
+            load_index_settings(merged.index_url),
+            scratch / "cache" if options.no_cache else options.cache_dir,
+            progress,
+        )
+        resolver = RemoteResolver(uv, scratch)
+        first = Chooser(inputs_for_any_machine(options, missing_python="avoid"), resolver).next()
+        spares = _spares(first, extras.retries, resolver)
         if len(spares) < extras.retries:
             progress.warn(f"The request allows {len(spares)} of the {extras.retries} retries that were asked for.")
-        tools_python = _tools_python(first.plan.python, machines_of(first))
+        tools_python = _tools_python(first.plan.python, first.inputs.machines)
         archives = _python_archives(first, tools_python, extras.with_python, uv, scratch)
-        return _fill(folder, [first, *spares], tools_python, archives, uv, scratch)
+        return _fill(folder, [first, *spares], tools_python, archives, resolver)
+
+
+def _spares(first: Choice, count: int, resolver: RemoteResolver) -> list[Choice]:
+    """Up to `count` that `install` would try in turn, if each failed on the GPU. They keep the first's Python."""
+    request = msgspec.structs.replace(first.inputs.options.request, python=first.plan.python, target="gpu")
+    chooser = Chooser(first.inputs.with_request(request), resolver)
+    spares: list[Choice] = []
+    last = first
+    with contextlib.suppress(NothingFits):
+        while len(spares) < count and last.plan.stack:
+            chooser.reject(last, failed_verification(last.plan.tensorflow, last.plan.stack.name))
+            last = chooser.next()
+            spares.append(last)
+    return spares
 
 
 def _fill(
-    folder: Path, decisions: Sequence[Choice], tools_python: str, archives: Sequence[Path], uv: Uv, scratch: Path
+    folder: Path, choices: Sequence[Choice], tools_python: str, archives: Sequence[Path], resolver: RemoteResolver
 ) -> Bundle:
-    first, built = decisions[0], dict[LockEntry, Wheel]()
-    gathered = [gather(decision, uv, scratch, built) for decision in decisions]
-    uv = uv_and_target(first, uv)[0]
-    tools = locate_wheels(own_requirements()[1], target_of(machines_of(first), tools_python), uv, scratch)
+    first, built = choices[0], dict[LockEntry, Wheel]()
+    gathered = [gather(choice, resolver.uv_for(choice), built) for choice in choices]
+    uv, scratch = resolver.uv_for(first).uv, resolver.scratch
+    tools = locate_wheels(own_requirements()[1], target_of(first.inputs.machines, tools_python), uv, scratch)
     places = {folder / WHEELS / wheel.file_name: wheel for each in gathered for wheel in (*each.site, *each.stack)}
     places |= {folder / TOOLS / wheel.file_name: wheel for wheel in tools}
-    lock_names = [LOCK, *(f"lock-{number + 1}.txt" for number in range(1, len(decisions)))]
+    lock_names = [LOCK, *(f"lock-{number + 1}.txt" for number in range(1, len(choices)))]
 
     with _working_in(folder):
         _check_space(folder, places)
@@ -101,18 +123,18 @@ def _fill(
         digests = {path.relative_to(folder).as_posix(): digest_of(path) for path in places}
         files = {name: _own_lock(each, digests).text.encode() for name, each in zip(lock_names, gathered, strict=True)}
         files |= {f"{PYTHON}/{archive.name}": archive.read_bytes() for archive in archives}
-        for name, content in (files | _own_files(first.merged.recipe_folders)).items():
+        for name, content in (files | _own_files(first.inputs.merged.recipe_folders)).items():
             write_by_rename(folder / name, content, 0o755 if name == "install.sh" else 0o644)
             digests[name] = digest_of(folder / name)
         spares = tuple(
-            Spare(each.plan.tensorflow, each.plan.cuda.name, name)
-            for each, name in zip(decisions[1:], lock_names[1:], strict=True)
-            if each.plan.cuda
+            Spare(each.plan.tensorflow, each.plan.stack.name, name)
+            for each, name in zip(choices[1:], lock_names[1:], strict=True)
+            if each.plan.stack
         )
         contents = Contents(
             format=2 if archives or spares else 1,
             tfsetup=__version__,
-            plan=map_strings(first.plan, without_credentials),
+            plan=map_strings(first.record(), without_credentials),
             tools_python=tools_python,
             files=dict(sorted(digests.items())),
             settings=first.request.settings,
@@ -124,15 +146,15 @@ def _fill(
     return Bundle(folder, contents)
 
 
-def _python_archives(decision: Choice, tools_python: str, always: bool, uv: Uv, scratch: Path) -> list[Path]:
+def _python_archives(choice: Choice, tools_python: str, always: bool, uv: Uv, scratch: Path) -> list[Path]:
     """Those that the machines lack. Whoever names a Python with --python has undertaken to get it there."""
-    plan, archives = decision.plan, []
+    plan, archives = choice.plan, []
     for python in dict.fromkeys([plan.python, tools_python]):
-        if not always and not is_missing_on(machines_of(decision), python):
+        if not always and not is_missing_on(choice.inputs.machines, python):
             continue
         if archive := fetch_archive(python, plan.platform, uv, scratch):
             archives.append(archive)
-        elif always or (python == plan.python and decision.job.machines and not decision.request.python):
+        elif always or (python == plan.python and choice.inputs.options.machines and not choice.request.python):
             raise NothingFits(
                 "no-python",
                 f"the bundle needs Python {python} for {plan.platform}, and uv cannot download it",

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from tfsetup.accelerators.cuda.fit import served_by
 from tfsetup.accelerators.known import gpu_accelerator
+from tfsetup.accelerators.planner_input import PlannerInput
 from tfsetup.model.base import Value, numbers
 from tfsetup.model.errors import NothingFits
 from tfsetup.model.machine import Machine
@@ -85,14 +86,14 @@ def _stack_rows(recipe: Recipe, drivers: DriverTable) -> tuple[StackRow, ...]:
 
 
 def _field_evidence(stacks: tuple[StackRow, ...], attempt: Plan | NothingFits) -> str | None:
-    if isinstance(attempt, Plan) and attempt.cuda and attempt.build:
-        stacks = tuple(each for each in stacks if (each.build, each.name) == (attempt.build.name, attempt.cuda.name))
+    if isinstance(attempt, Plan) and attempt.stack:
+        stacks = tuple(each for each in stacks if (each.build, each.name) == (attempt.build.name, attempt.stack.name))
     return stacks[0].field_evidence if stacks else None
 
 
 def _attempt(machine: Machine, request: Request, recipes: Recipes) -> Plan | NothingFits:
     try:
-        return make_plan([machine], request, recipes)
+        return make_plan(PlannerInput([machine], request, recipes))
     except NothingFits as refusal:
         return refusal
 

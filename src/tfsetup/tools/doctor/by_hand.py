@@ -6,7 +6,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tfsetup.accelerators.cuda.wheels import stack_of
 from tfsetup.model.findings import catalogue, is_repairable
 from tfsetup.model.fixes import PIP, Command
 from tfsetup.model.plan import Plan
@@ -25,7 +24,7 @@ def with_pip_steps(context: Context, findings: Sequence[Finding]) -> Sequence[Fi
     if context.target.is_changeable or not curable or not is_official or context.machine.os != "linux":
         return findings
     plan = nearest_plan(context, Request(target="gpu"))
-    if plan is None or plan.cuda is None:
+    if plan is None or plan.stack is None:
         return findings
     commands, advice = _commands(context, plan, findings), _variables(context)
 
@@ -41,7 +40,7 @@ def _is_cured_by_the_stack(found: Finding) -> bool:
 
 
 def _commands(context: Context, plan: Plan, findings: Sequence[Finding]) -> list[Command]:
-    pins, unwanted = stack_of(plan), []
+    pins, unwanted = dict(plan.stack_packages), []
     build = context.tensorflow
     if build is None or (build.name, build.version) != ("tensorflow", plan.tensorflow):
         pins = {"tensorflow": plan.tensorflow} | pins

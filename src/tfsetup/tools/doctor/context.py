@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from tfsetup.accelerators.base import Accelerator
 from tfsetup.accelerators.cuda.devices import selected_by
 from tfsetup.accelerators.known import CUDA
+from tfsetup.accelerators.planner_input import ExistingVenv
 from tfsetup.environment.backend import intended_accelerator, is_official, usable_accelerator
 from tfsetup.environment.base import Environment
 from tfsetup.model.base import minor_of, numbers
@@ -16,7 +17,6 @@ from tfsetup.model.manifest import Manifest
 from tfsetup.model.requirement import OFFICIAL_BUILDS, TENSORFLOW_BUILDS
 from tfsetup.packages.installed import Package
 from tfsetup.plan.candidates import Candidate, assess_installed
-from tfsetup.plan.scope import ExistingVenv
 from tfsetup.recipes.schema import Recipe, Recipes
 from tfsetup.tools.doctor.inventory import Inventory
 

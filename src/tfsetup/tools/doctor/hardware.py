@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from tfsetup.accelerators.cuda.hosts import driver_fix
+from tfsetup.accelerators.planner_input import ExistingVenv, PlannerInput
 from tfsetup.accelerators.vendors import vendor_route
 from tfsetup.model.codes import FindingCode
 from tfsetup.model.errors import NothingFits
@@ -14,7 +15,6 @@ from tfsetup.model.machine import Gpu, Machine, gpu_name
 from tfsetup.model.report import Finding
 from tfsetup.model.request import Request
 from tfsetup.plan.planner import make_plan
-from tfsetup.plan.scope import ExistingVenv
 from tfsetup.system.quoting import command_line
 from tfsetup.tools.doctor.context import Context
 
@@ -123,7 +123,8 @@ def _gpu_side(machine: Machine) -> tuple[object, ...]:
 
 def _gpu_could_be_used(context: Context) -> bool:
     try:
-        make_plan([context.machine], Request(target="gpu"), context.recipes, venv=ExistingVenv(context.python))
+        venv = ExistingVenv(context.python)
+        make_plan(PlannerInput([context.machine], Request(target="gpu"), context.recipes, venv=venv))
     except NothingFits:
         return False
     return True

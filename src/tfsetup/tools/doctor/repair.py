@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from tfsetup.accelerators.known import CUDA, METAL, accelerator_of
+from tfsetup.environment.venv import Venv
 from tfsetup.install.outcome import Outcome
 from tfsetup.install.workflow import install, preview
 from tfsetup.model.base import minor_of
@@ -25,7 +26,7 @@ from tfsetup.tools.doctor.nearest import nearest_plan
 
 @dataclass(frozen=True)
 class ProposedRepair:
-    job: InstallOptions
+    options: InstallOptions
     preview: Outcome
 
 
@@ -36,15 +37,17 @@ class Repaired:
     fixed: tuple[FindingCode, ...]
 
 
-def propose_repair(exam: Examination, options: InstallOptions, progress: Progress) -> ProposedRepair | None:
+def propose_repair(exam: Examination, venv: Venv, options: InstallOptions, progress: Progress) -> ProposedRepair | None:
     """None if no change to the venv's packages or hooks would help."""
-    job = _repair_job(exam, options)
-    planned = preview(job, progress) if job else None
-    return ProposedRepair(job, planned) if job and planned and planned.changed else None
+    repair = _repair_options(exam, options)
+    if repair is None:
+        return None
+    planned = preview(venv, repair, exam.machine, progress)
+    return ProposedRepair(repair, planned) if planned.changed else None
 
 
 def apply_repair(proposed: ProposedRepair, before: Examination, progress: Progress, seconds: float) -> Repaired:
-    outcome = install(proposed.job, progress, explain_failure)
+    outcome = install(proposed.preview.venv, proposed.options, before.machine, progress, explain_failure)
     if outcome.kept_old_venv:
         collected = [*before.collected, *outcome.findings]
         return Repaired(outcome, dataclasses.replace(before, verification=outcome.verify, collected=collected), ())
@@ -56,24 +59,24 @@ def apply_repair(proposed: ProposedRepair, before: Examination, progress: Progre
     return Repaired(outcome, after, tuple(found.code for found in before.faults if found.code not in remaining))
 
 
-def _repair_job(exam: Examination, job: InstallOptions) -> InstallOptions | None:
-    """`job` with what the repair needs. None if no finding is one that an install can cure."""
+def _repair_options(exam: Examination, options: InstallOptions) -> InstallOptions | None:
+    """`options` with what the repair needs. None if no finding is one that an install can cure."""
     context = exam.context
     codes = {found.code for found in exam.faults if is_repairable(found) or found.code == "tensorflow-missing"}
     if "base-python-gone" in codes:
-        return dataclasses.replace(job, repair=True)
+        return dataclasses.replace(options, repair=True)
     if context is None or not codes:
         return None
     if context.tensorflow and not (context.has_official_build or context.recipe):
         raise NothingFits(
             "no-recipe",
             f"tfsetup has no recipe for the build {context.tensorflow}, and a repair would replace it",
-            Command("To replace it all the same", ("install", "--upgrade", "--venv", str(job.venv.root))),
+            Command("To replace it all the same", ("install", "--upgrade", "--venv", str(exam.target.root))),
         )
     needs_keras_2 = not codes.isdisjoint(("keras-3-needs-tf-keras", "tf-keras-for-another-release"))
     request = replace(_kind_of_venv(context), legacy_keras=needs_keras_2 or None)
-    job = dataclasses.replace(job, request=request, repair=True)
-    return dataclasses.replace(job, request=replace(request, tensorflow=_other_release(context, job)))
+    options = dataclasses.replace(options, request=request, repair=True)
+    return dataclasses.replace(options, request=replace(request, tensorflow=_other_release(context, options)))
 
 
 def _kind_of_venv(context: Context) -> Request:
@@ -88,12 +91,12 @@ def _kind_of_venv(context: Context) -> Request:
     return Request()
 
 
-def _other_release(context: Context, job: InstallOptions) -> str | None:
+def _other_release(context: Context, options: InstallOptions) -> str | None:
     """The nearest release that can work, where the installed one cannot."""
     if context.tensorflow is None:
         return None
     installed = minor_of(str(context.tensorflow.version))
-    request = merge_request(job, context.manifest).request
+    request = merge_request(options, context.manifest).request
     if context.manifest and accelerator_of(context.manifest.plan).is_gpu:
         request = replace(request, target="gpu")
     described = context.manifest.described_machines if context.manifest else ()

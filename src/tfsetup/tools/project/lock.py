@@ -8,24 +8,24 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tfsetup.environment.venv import Venv
+from tfsetup.choose.inputs import inputs_for_any_machine
+from tfsetup.choose.resolver import RemoteResolver
 from tfsetup.model.base import minor_of, numbers
 from tfsetup.model.errors import NothingFits, TfsetupError
 from tfsetup.model.machine import Machine
-from tfsetup.model.plan import Backend, Plan, Rejected
+from tfsetup.model.plan import Backend, Plan, Rejection
 from tfsetup.model.request import Request, Settings
 from tfsetup.packages.lock import Lock, LockEntry
-from tfsetup.packages.project_lock import FORMAT, Header, LockedStack, Pin, ProjectLock, count_pins
+from tfsetup.packages.project_lock import FORMAT, Header, LockedStack, ProjectLock, count_pins
 from tfsetup.packages.uv import Uv
 from tfsetup.packages.variants import Variant, marker_for
-from tfsetup.recipes.load import load_recipes
 from tfsetup.request.locked import locked_request
 from tfsetup.request.options import InstallOptions, Project
 from tfsetup.request.project_table import PLATFORMS
-from tfsetup.tools.project.choice import Chooser, cannot_lock
 from tfsetup.tools.project.gpus import unserved_gpus
 from tfsetup.tools.project.plans import ReleasePlans, machine_of
-from tfsetup.tools.project.resolver import Resolver
+from tfsetup.tools.project.releases import Releases, cannot_lock
+from tfsetup.tools.project.resolver import VariantResolver
 
 
 @dataclass(frozen=True)
@@ -43,31 +43,34 @@ class LockJob:
 class Locked:
     lock: ProjectLock
     left_out: dict[Variant, TfsetupError]
-    rejected: tuple[Rejected, ...]
+    rejections: tuple[Rejection, ...]
     warnings: tuple[str, ...]
 
 
 def lock_project(job: LockJob) -> Locked:
-    recipes = load_recipes(job.project.recipe_folders)
     request = _for_any_machine(job.project.request)
-    passed_over: dict[str, TfsetupError] = {}
+    inputs = inputs_for_any_machine(_install_options(job, request), missing_python="assume")
+    errors: dict[str, TfsetupError] = {}  # by the release that could not be locked
     with tempfile.TemporaryDirectory(prefix="tfsetup-") as scratch:
-        chooser = Chooser(_as_install(job, request, Path(scratch)), recipes, job.uv, Path(scratch))
-        for choice in chooser.choices(job.release, passed_over):
-            job.uv.progress.step(f"Resolving TensorFlow {choice.tensorflow} for every platform")
-            plans = ReleasePlans(request, choice.tensorflow, recipes)
-            resolver = Resolver(request, job.uv, Path(scratch), job.project.lock, job.installed, job.upgrading)
+        releases = Releases(inputs, RemoteResolver(job.uv, Path(scratch)))
+        for choice in releases.best_first(job.release):
+            release = choice.plan.tensorflow
+            job.uv.progress.step(f"Resolving TensorFlow {release} for every platform")
+            plans = ReleasePlans(request, release, inputs.recipes)
+            resolver = VariantResolver(request, job.uv, Path(scratch), job.project.lock, job.installed, job.upgrading)
             if failure := _resolve_required(job, plans, resolver):
-                passed_over[choice.tensorflow] = failure
-            else:
-                lock = _resolve_the_rest(job, plans, resolver)
-                unserved = unserved_gpus(choice.tensorflow, recipes) if lock.stacks else None
-                return Locked(lock, resolver.failures, choice.rejected, (*choice.warnings, *filter(None, [unserved])))
-    first, *others = passed_over
-    error = passed_over[first]
+                errors[release], reason = failure
+                releases.reject(Rejection(errors[release].code, reason, release))
+                continue
+            lock = _resolve_the_rest(job, plans, resolver)
+            warnings = choice.record().warnings
+            if lock.stacks and (unserved := unserved_gpus(release, inputs.recipes)):
+                warnings += (unserved,)
+            return Locked(lock, resolver.failures, choice.plan.rejections, warnings)
+    first, *others = errors
     if others:
-        error.message += f"\nThese releases did not work either: {', '.join(map(minor_of, others))}."
-    raise error
+        errors[first].message += f"\nThese releases did not work either: {', '.join(map(minor_of, others))}."
+    raise errors[first]
 
 
 def _for_any_machine(request: Request) -> Request:
@@ -81,35 +84,36 @@ def _required_platforms(job: LockJob) -> tuple[str, ...]:
     return job.project.platforms or (job.here.platform,)
 
 
-def _as_install(job: LockJob, request: Request, scratch: Path) -> InstallOptions:
-    """Into a new venv on this machine, or else on one that the project names."""
+def _install_options(job: LockJob, request: Request) -> InstallOptions:
+    """The release is chosen as for an install on this machine, or else on one that the project names."""
     wanted, platforms = job.project.request, _required_platforms(job)
-    machine = job.here if job.here.platform in platforms else machine_of(platforms[0])
-    machine = machine_of("linux-x86_64") if wanted.assume_gpus else machine
+    if wanted.assume_gpus:
+        machine = machine_of("linux-x86_64")
+    else:
+        machine = job.here if job.here.platform in platforms else machine_of(platforms[0])
     target = wanted.target if wanted.target == "cpu" else None
     request = replace(request, target=target, assume_gpus=wanted.assume_gpus, assume_driver=wanted.assume_driver)
     folders = job.project.recipe_folders
-    return InstallOptions(
-        Venv(scratch / "venv"), request, machines=(machine,), recipe_folders=folders, upgrade=job.upgrades_release
-    )
+    return InstallOptions(request, machines=(machine,), recipe_folders=folders, upgrade=job.upgrades_release)
 
 
-def _resolve_required(job: LockJob, plans: ReleasePlans, resolver: Resolver) -> TfsetupError | None:
-    """Why this release will not do, if it will not."""
+def _resolve_required(job: LockJob, plans: ReleasePlans, resolver: VariantResolver) -> tuple[TfsetupError, str] | None:
+    """If this release will not do, the error, and the reason for its rejection."""
     for platform in _required_platforms(job):
+        reason = f"cannot be locked for {platform}"
         try:
             wanted = plans.for_cpu(platform)
         except NothingFits as refusal:
-            return cannot_lock(platform, refusal)
+            return cannot_lock(platform, refusal), reason
         if job.project.platforms and job.project.request.target == "gpu":
             wanted = plans.for_gpu(platform)
         if not wanted:
-            message = f"TensorFlow {plans.release} cannot use a GPU on {platform}"
-            return NothingFits("no-gpu-build", message, 'Set target = "auto", or take it out of `platforms`.')
+            reason = f"cannot use a GPU on {platform}"
+            fix = 'Set target = "auto", or take it out of `platforms`.'
+            return NothingFits("no-gpu-build", f"TensorFlow {plans.release} {reason}", fix), reason
         if not resolver.resolve_some(sorted(wanted, key=lambda plan: _is_missing(plan.python, job.here))):
-            return cannot_lock(
-                platform, next(error for each, error in resolver.failures.items() if each.platform == platform)
-            )
+            errors = (error for variant, error in resolver.failures.items() if variant.platform == platform)
+            return cannot_lock(platform, next(errors)), reason
     return None
 
 
@@ -117,7 +121,7 @@ def _is_missing(python: str, machine: Machine) -> bool:
     return python not in map(minor_of, machine.pythons or ())
 
 
-def _resolve_the_rest(job: LockJob, plans: ReleasePlans, resolver: Resolver) -> ProjectLock:
+def _resolve_the_rest(job: LockJob, plans: ReleasePlans, resolver: VariantResolver) -> ProjectLock:
     platforms = job.project.platforms or tuple(dict.fromkeys((*PLATFORMS, job.here.platform)))
     wants_gpus = job.project.request.target != "cpu"
     wanted: list[Plan] = []
@@ -132,11 +136,11 @@ def _resolve_the_rest(job: LockJob, plans: ReleasePlans, resolver: Resolver) -> 
     for platform in sorted({variant.platform for variant in resolver.locks if variant.backend == "cuda"}):
         job.uv.progress.step(f"Resolving the CUDA stacks for {platform}")
         stacks += resolver.stacks(list(plans.for_each_gpu(platform)))
-    pins = _pins(resolver.locks)
+    entries = _marked_entries(resolver.locks)
     header = Header(
-        FORMAT, plans.release, _table(resolver.locks), count_pins(pins, stacks), locked_request(job.project)
+        FORMAT, plans.release, _table(resolver.locks), count_pins(entries, stacks), locked_request(job.project)
     )
-    return ProjectLock(job.project.lock_file, header, pins, tuple(stacks))
+    return ProjectLock(job.project.lock_file, header, entries, tuple(stacks))
 
 
 def _table(variants: Collection[Variant]) -> dict[str, dict[Backend, tuple[str, ...]]]:
@@ -147,15 +151,15 @@ def _table(variants: Collection[Variant]) -> dict[str, dict[Backend, tuple[str, 
     return table
 
 
-def _pins(locks: Mapping[Variant, Lock]) -> tuple[Pin, ...]:
+def _marked_entries(locks: Mapping[Variant, Lock]) -> tuple[LockEntry, ...]:
     """Each package once, with a marker for the variants that have it."""
-    having: dict[str, dict[Variant, LockEntry]] = {}
+    by_requirement: dict[str, dict[Variant, LockEntry]] = {}
     for variant, lock in locks.items():
         for entry in lock.entries:
-            having.setdefault(entry.requirement, {})[variant] = entry
-    pins = []
-    for entries in having.values():
+            by_requirement.setdefault(entry.requirement, {})[variant] = entry
+    marked = []
+    for entries in by_requirement.values():
         hashes = tuple(sorted({digest for entry in entries.values() for digest in entry.hashes}))
-        entry = dataclasses.replace(next(iter(entries.values())), hashes=hashes)
-        pins.append(Pin(entry, marker_for(frozenset(entries), frozenset(locks))))
-    return tuple(sorted(pins, key=lambda pin: (pin.entry.name or "", pin.entry.requirement)))
+        marker = marker_for(frozenset(entries), frozenset(locks))
+        marked.append(dataclasses.replace(next(iter(entries.values())), hashes=hashes, marker=marker))
+    return tuple(sorted(marked, key=lambda entry: (entry.name or "", entry.requirement)))

@@ -10,10 +10,11 @@ from msgspec.structs import replace
 
 from tfsetup.accelerators.cuda.fit import served_by
 from tfsetup.accelerators.known import gpu_accelerator
+from tfsetup.accelerators.planner_input import PlannerInput
 from tfsetup.model.base import minor_of, numbers
 from tfsetup.model.errors import NothingFits
 from tfsetup.model.machine import Gpu, Machine
-from tfsetup.model.plan import Attempt, Plan
+from tfsetup.model.plan import Plan, Rejection, failed_verification
 from tfsetup.model.request import Request
 from tfsetup.model.requirement import allows_python
 from tfsetup.plan.planner import make_plan
@@ -36,10 +37,12 @@ class ReleasePlans:
     def _own_recipes(self) -> tuple[Recipe, ...]:
         return tuple(recipe for recipe in self.recipes.releases if recipe.minor == minor_of(self.release))
 
-    def _plan(self, platform: str, request: Request, failed: tuple[Attempt, ...] = ()) -> Plan:
+    def _plan(self, platform: str, request: Request, failed: tuple[Rejection, ...] = ()) -> Plan:
         request = replace(request, tensorflow=f"=={self.release}")
         machines = [machine_of(platform)]
-        return make_plan(machines, request, self.recipes, described=True, missing_python="assume", failed=failed)
+        return make_plan(
+            PlannerInput(machines, request, self.recipes, described=True, missing_python="assume", rejections=failed)
+        )
 
     def for_cpu(self, platform: str) -> list[Plan]:
         """One for each Python, the newest first. Raises NothingFits if there is none."""
@@ -76,10 +79,10 @@ class ReleasePlans:
         )
         for capability, stacks in sorted(Counter(served).items(), key=lambda pair: numbers(pair[0])):
             request = replace(self.request, target="gpu", assume_gpus=(Gpu(compute_capability=capability),))
-            failed: tuple[Attempt, ...] = ()
+            failed: tuple[Rejection, ...] = ()
             with contextlib.suppress(NothingFits):
                 for _ in range(stacks):
                     plan = self._plan(platform, request, failed)
-                    assert plan.cuda
-                    failed += (Attempt(self.release, plan.cuda.name, ()),)
+                    assert plan.stack
+                    failed += (failed_verification(self.release, plan.stack.name),)
                     yield plan

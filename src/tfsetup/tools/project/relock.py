@@ -12,7 +12,8 @@ from tfsetup.detect.machine import detect_machine
 from tfsetup.model.base import Value, numbers, span
 from tfsetup.model.errors import BadInput, TfsetupError
 from tfsetup.model.fixes import Command
-from tfsetup.model.plan import Backend, Rejected
+from tfsetup.model.plan import Backend
+from tfsetup.model.plan_record import RejectedRecord, rejected_record
 from tfsetup.model.progress import Progress
 from tfsetup.model.requirement import OFFICIAL_BUILDS
 from tfsetup.packages.indexes import load_index_settings
@@ -34,7 +35,7 @@ class LockSummary(Value, frozen=True):
     platforms: dict[str, dict[Backend, tuple[str, ...]]]  # the Pythons for each accelerator
     stacks: tuple[StackHeader, ...]
     changes: tuple[str, ...] = ()
-    rejected: tuple[Rejected, ...] = ()
+    rejected: tuple[RejectedRecord, ...] = ()
     warnings: tuple[str, ...] = ()
 
 
@@ -58,19 +59,20 @@ def check_lock(project: Project) -> LockSummary:
     return _summary(lock, changed=False)
 
 
-def relock(project: Project, sources: InstallOptions, upgrading: Collection[str], progress: Progress) -> LockSummary:
-    """`sources` has the index, the cache and --upgrade. Versions stay, as they are in the last lock or in the venv."""
+def relock(project: Project, options: InstallOptions, upgrading: Collection[str], progress: Progress) -> LockSummary:
+    """`options` has the index, the cache and --upgrade. Versions stay, as they are in the last lock or in the venv."""
     old = _previous_lock(project, progress)
-    manifest = sources.venv.read_manifest() if sources.venv.exists else None
+    venv = venv_of(project, None)
+    manifest = venv.read_manifest() if venv.exists else None
     names = frozenset(map(canonicalize_name, upgrading))
-    if unknown := names - {pin.entry.name for pin in old.pins} - OFFICIAL_BUILDS if old else None:
+    if unknown := names - {entry.name for entry in old.entries} - OFFICIAL_BUILDS if old else None:
         raise BadInput("usage", f"--upgrade-package {min(unknown)}: the lock has no such package", "Check the name.")
     release = old.header.tensorflow if old else manifest.plan.tensorflow if manifest else None
-    index_url = sources.index_url or project.index_url or (manifest and manifest.index_url) or None
+    index_url = options.index_url or project.index_url or (manifest and manifest.index_url) or None
     with tempfile.TemporaryDirectory(prefix="tfsetup-") as cache:
-        uv = Uv(load_index_settings(index_url), Path(cache) if sources.no_cache else sources.cache_dir, progress)
-        job = LockJob(project, detect_machine(), uv, upgrades_release=sources.upgrade or bool(OFFICIAL_BUILDS & names))
-        if not sources.upgrade:
+        uv = Uv(load_index_settings(index_url), Path(cache) if options.no_cache else options.cache_dir, progress)
+        job = LockJob(project, detect_machine(), uv, upgrades_release=options.upgrade or bool(OFFICIAL_BUILDS & names))
+        if not options.upgrade:
             job = dataclasses.replace(
                 job,
                 project=dataclasses.replace(project, lock=old),
@@ -85,13 +87,9 @@ def relock(project: Project, sources: InstallOptions, upgrading: Collection[str]
     return replace(
         _summary(locked.lock, changed=changed),
         changes=tuple(_changes(old, locked.lock)) if old else (),
-        rejected=tuple(each for each in locked.rejected if not each.reason.startswith("is excluded")),
+        rejected=tuple(rejected_record(rejection) for rejection in locked.rejections if rejection.code != "excluded"),
         warnings=(*locked.warnings, *_left_out(locked)),
     )
-
-
-def default_job(project: Project, *, upgrade: bool) -> InstallOptions:
-    return InstallOptions(venv_of(project, None), upgrade=upgrade)
 
 
 def _previous_lock(project: Project, progress: Progress) -> ProjectLock | None:
@@ -124,7 +122,7 @@ def _changes(old: ProjectLock, new: ProjectLock) -> Iterator[str]:
 
 def _versions(lock: ProjectLock) -> dict[str, str]:
     found: dict[str, set[str]] = {}
-    for entry in (*(pin.entry for pin in lock.pins), *(entry for stack in lock.stacks for entry in stack.entries)):
+    for entry in (*lock.entries, *(entry for stack in lock.stacks for entry in stack.entries)):
         found.setdefault(entry.name or "editable", set()).add(entry.version or str(entry.url))
     return {name: ", ".join(sorted(versions)) for name, versions in found.items()}
 

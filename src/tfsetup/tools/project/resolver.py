@@ -10,7 +10,6 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tfsetup.accelerators.cuda.sharing import floors_for
-from tfsetup.accelerators.cuda.wheels import stack_of, without_stack
 from tfsetup.model.errors import NothingFits, TfsetupError
 from tfsetup.model.plan import Plan
 from tfsetup.model.request import Request
@@ -23,7 +22,8 @@ from tfsetup.packages.project_lock import LockedStack, ProjectLock, StackHeader
 from tfsetup.packages.resolve import resolve
 from tfsetup.packages.resolve_stack import resolve_stack
 from tfsetup.packages.uv import Uv
-from tfsetup.packages.variants import Variant
+from tfsetup.packages.uv_resolver import UvResolver
+from tfsetup.packages.variants import Variant, variant_of
 from tfsetup.request.locked import portable_lines
 from tfsetup.tools.project.plans import machine_of
 
@@ -31,18 +31,8 @@ _AT_ONCE = 4
 _PACKAGES_DO_NOT_FIT = ("no-solution", "no-wheel", "build-failed")  # any other failure is not the variant's
 
 
-def variant_of(plan: Plan) -> Variant:
-    return Variant(plan.platform, plan.python, plan.backend)
-
-
-def uv_for(plan: Plan, uv: Uv) -> tuple[Uv, list[str]]:
-    """With its options for the plan's platform and Python."""
-    target = target_of([machine_of(plan.platform)], plan.python)
-    return target.applied_to(uv, plan), target.uv_options
-
-
 @dataclass
-class Resolver:
+class VariantResolver:
     request: Request
     uv: Uv
     scratch: Path
@@ -74,11 +64,10 @@ class Resolver:
 
     def _resolve(self, plan: Plan) -> None:
         self.uv.progress.detail(f"{plan.platform}, Python {plan.python}, {plan.backend}")
-        plan = replace(without_stack(plan), requirements=tuple(map(self._at_locked_commit, plan.requirements)))
-        uv, folder, options = self._arguments(plan)
+        plan = replace(plan, requirements=tuple(map(self._at_locked_commit, plan.requirements)))
         try:
-            survey = InstalledConstraints(preferred=self._preferred(plan))
-            lock = resolve(plan, self.request, uv, folder, options, survey, strict=self._is_strict)
+            installed = InstalledConstraints(preferred=self._preferred(plan))
+            lock = resolve(plan, self.request, self._uv_for(plan), installed, strict=self._is_strict)
         except TfsetupError as error:
             if not isinstance(error, NothingFits) and error.code not in _PACKAGES_DO_NOT_FIT:
                 raise
@@ -86,15 +75,16 @@ class Resolver:
         else:
             self.locks[variant_of(plan)] = lock
 
-    def _arguments(self, plan: Plan) -> tuple[Uv, Path, list[str]]:
-        uv, options = uv_for(plan, self.uv)
-        return uv, Path(tempfile.mkdtemp(dir=self.scratch)), options
+    def _uv_for(self, plan: Plan) -> UvResolver:
+        """With a scratch folder of its own, since several run at once."""
+        target = target_of([machine_of(plan.platform)], plan.python)
+        return UvResolver(target.applied_to(self.uv, plan), Path(tempfile.mkdtemp(dir=self.scratch)), target.uv_options)
 
     def _preferred(self, plan: Plan) -> dict[str, str]:
         """The recipe's pins differ between Pythons and releases, so only this very variant's may replace them."""
         others, own = dict(self.installed), {}
         if previous := self.previous:
-            others = pinned_versions(pin.entry for pin in previous.pins)
+            others = pinned_versions(previous.entries)
             if variant_of(plan) in previous.variants:
                 own = pinned_versions(previous.entries_for(variant_of(plan)))
             if previous.header.tensorflow != plan.tensorflow:
@@ -109,7 +99,7 @@ class Resolver:
         wanted, previous = parse_named(line), self.previous
         if not (previous and wanted and (wanted.url or "").startswith("git+")) or wanted.name in self.upgrading:
             return line
-        url = next((pin.entry.url for pin in previous.pins if pin.entry.name == wanted.name), None)
+        url = next((entry.url for entry in previous.entries if entry.name == wanted.name), None)
         if url is None or portable_lines([line], previous.path.parent)[0] not in previous.header.request.requirements:
             return line
         locked = copy.copy(wanted)
@@ -124,8 +114,8 @@ class Resolver:
             for plan in (
                 each for each in plans if (each.platform, each.backend) == (variant.platform, variant.backend)
             ):
-                assert plan.cuda
-                by_python = served.setdefault((plan.cuda.name, self._stack(plan, site)), {})
+                assert plan.stack
+                by_python = served.setdefault((plan.stack.name, self._stack(plan, site)), {})
                 by_python.setdefault(variant.python, []).append(str(plan.gpus[0].compute_capability))
         stacks = []
         for (name, entries), by_python in served.items():
@@ -137,7 +127,7 @@ class Resolver:
     def _stack(self, plan: Plan, site: dict[str, str]) -> tuple[LockEntry, ...]:
         floors = floors_for(plan, site)
         limits = tuple(limit for limit in plan.limits if limit.package in floors)
-        key = (plan.platform, tuple(stack_of(plan).items()), tuple(floors.items()), limits)
+        key = (plan.platform, tuple(plan.stack_packages.items()), tuple(floors.items()), limits)
         if key not in self._stacks:
-            self._stacks[key] = resolve_stack(plan, site, *self._arguments(plan))
+            self._stacks[key] = resolve_stack(plan, site, self._uv_for(plan))
         return self._stacks[key]

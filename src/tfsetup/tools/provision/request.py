@@ -1,9 +1,6 @@
 """Carries a request to machines that are not known yet."""
 
-import contextlib
-import dataclasses
 import hashlib
-import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -11,17 +8,14 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from tfsetup.accelerators.known import ACCELERATORS
+from tfsetup.choose.inputs import Inputs, inputs_for_any_machine
 from tfsetup.model.base import numbers
-from tfsetup.model.errors import BadInput, InstallFailed
+from tfsetup.model.errors import BadInput
 from tfsetup.model.fixes import RetryWith
 from tfsetup.model.machine import Machine
-from tfsetup.model.plan import Plan
 from tfsetup.model.request import Request
 from tfsetup.packages.lock import Lock
 from tfsetup.packages.project_lock import ProjectLock
-from tfsetup.packages.uv import Uv
-from tfsetup.plan.planner import make_plan
-from tfsetup.recipes.load import load_recipes
 from tfsetup.request.merge import without_gpu_options
 from tfsetup.request.options import InstallOptions
 from tfsetup.request.pip_options import as_project_file, as_requirements_file
@@ -36,25 +30,12 @@ class Attachments(NamedTuple):
     files: dict[str, bytes]  # by their paths below FILES
 
 
-def _for_any_host(request: Request) -> Request:
-    return request if request.assume_gpus else replace(without_gpu_options(request), target="cpu")
-
-
-def plan_for_any_host(request: Request, recipe_folders: Sequence[Path]) -> Plan:
-    """Finds a request that no host could meet now. It needs no network."""
-    return make_plan([_ORDINARY_HOST], _for_any_host(request), load_recipes(recipe_folders), described=True)
-
-
-def plan_that_resolves(job: InstallOptions, uv: Uv) -> Plan | None:
-    """The release and Python that go with the requirements. None where only the targets can fetch those."""
-    from tfsetup.tools.bundle.choose import resolve_for
-
-    if any(" @ file:" in line for line in job.request.requirements):
-        return None
-    job = dataclasses.replace(job, request=_for_any_host(job.request), machines=(_ORDINARY_HOST,))
-    with tempfile.TemporaryDirectory(prefix="tfsetup-") as scratch, contextlib.suppress(InstallFailed):
-        return resolve_for(job, uv, Path(scratch)).plan
-    return None
+def inputs_for_any_host(request: Request, recipe_folders: tuple[Path, ...]) -> Inputs:
+    """The hosts' GPUs are not known here, unless the request assumes some."""
+    if not request.assume_gpus:
+        request = replace(without_gpu_options(request), target="cpu")
+    options = InstallOptions(request, machines=(_ORDINARY_HOST,), recipe_folders=recipe_folders)
+    return inputs_for_any_machine(options, missing_python="avoid")
 
 
 def as_locked(request: Request, lock: Lock | ProjectLock) -> Request:
@@ -97,7 +78,7 @@ def _carry_lock(lock: Lock | ProjectLock, request: Request) -> Attachments:
     if isinstance(lock, Lock):
         _refuse_local([*(entry.url or "" for entry in lock.entries), *lock.metadata.sources.locations])
         return Attachments([f"--lock={FILES}/lock.txt"], {"lock.txt": lock.text.encode()})
-    _refuse_local([*(pin.entry.url or "" for pin in lock.pins), *request.sources.rules.locations])
+    _refuse_local([*(entry.url or "" for entry in lock.entries), *request.sources.rules.locations])
     if others := request.sources.extra_index_urls + request.sources.find_links:
         raise BadInput(
             "local-requirement",

@@ -19,7 +19,7 @@ from tfsetup.model.errors import BadInput
 from tfsetup.packages.indexes import load_index_settings
 from tfsetup.packages.platforms import for_python
 from tfsetup.packages.uv import Uv
-from tfsetup.packages.uv_failures import cause_of
+from tfsetup.packages.uv_failures import UvFailure
 from tfsetup.system import process
 from tfsetup.tools.bundle.own_wheel import own_requirements
 from tfsetup.tools.provision.source import Carried, Location
@@ -98,7 +98,7 @@ def _resolve(requirements: Sequence[str], uv: Uv) -> ToolLock:
             timeout=_SECONDS_TO_RESOLVE,
         )
         if not finished.ok:
-            return ToolLock(tuple(requirements), cause_of(finished).summary)
+            return ToolLock(tuple(requirements), UvFailure(finished).cause.summary)
         packages = msgspec.toml.decode(answer.read_bytes(), type=_Pylock).packages
     lines = tuple(filter(None, map(_line, packages)))
     if bare := [line for line in lines if "--hash=" not in line]:

@@ -1,16 +1,19 @@
 """Turns a request into the file that provisions a machine."""
 
+import contextlib
 import enum
 import os
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from tfsetup.accelerators.known import accelerator_of
-from tfsetup.environment.venv import Venv
+from tfsetup.choose.chooser import Chooser
+from tfsetup.choose.resolver import RemoteResolver
 from tfsetup.model.base import minor_of, numbers
-from tfsetup.model.errors import BadInput, NothingFits
+from tfsetup.model.errors import BadInput, InstallFailed, NothingFits
 from tfsetup.model.fixes import RetryWith
 from tfsetup.model.plan import Plan
 from tfsetup.model.redact import redact
@@ -19,11 +22,10 @@ from tfsetup.packages.indexes import load_index_settings
 from tfsetup.packages.lock import Lock
 from tfsetup.packages.project_lock import ProjectLock
 from tfsetup.packages.uv import Uv
-from tfsetup.request.options import InstallOptions
 from tfsetup.system.files import write_by_rename
 from tfsetup.tools.bundle.pythons import find_download
 from tfsetup.tools.provision import formats
-from tfsetup.tools.provision.request import as_locked, carry, plan_for_any_host, plan_that_resolves
+from tfsetup.tools.provision.request import as_locked, carry, inputs_for_any_host
 from tfsetup.tools.provision.script import REQUIREMENT_FILES, Provisioning
 from tfsetup.tools.provision.source import Location, parse_source
 from tfsetup.tools.provision.tool_lock import ToolLock, lock_tools
@@ -106,14 +108,16 @@ def make_file(job: ProvisionJob) -> ProvisionFile:
 
 def _plan(job: ProvisionJob, request: Request, uv: Uv, is_settled: bool) -> Plan:
     """A release that is settled here has to go with the requirements, since no host may then take another."""
-    plan = plan_for_any_host(request, job.recipe_folders)
-    is_named = request.tensorflow in (f"=={plan.tensorflow}", f"=={minor_of(plan.tensorflow)}.*")
-    has_choice = job.kind is Format.DOCKERFILE or not is_named
-    if job.lock or not (is_settled and has_choice and (plan.requirements or request.tensorflow == "")):
-        return plan
-    return (
-        plan_that_resolves(InstallOptions(Venv(Path(job.venv)), request, recipe_folders=job.recipe_folders), uv) or plan
-    )
+    with tempfile.TemporaryDirectory(prefix="tfsetup-") as scratch:
+        chooser = Chooser(inputs_for_any_host(request, job.recipe_folders), RemoteResolver(uv, Path(scratch)))
+        plan = chooser.plan().plan  # this refuses a request that no host could meet, with no network
+        is_named = request.tensorflow in (f"=={plan.tensorflow}", f"=={minor_of(plan.tensorflow)}.*")
+        has_choice = is_settled and not job.lock and (job.kind is Format.DOCKERFILE or not is_named)
+        only_hosts_can_fetch = any(" @ file:" in line for line in request.requirements)
+        if has_choice and (plan.requirements or request.tensorflow == "") and not only_hosts_can_fetch:
+            with contextlib.suppress(InstallFailed):  # the hosts may reach an index that this machine cannot
+                return chooser.next().plan
+    return plan
 
 
 def _can_download_python(plan: Plan, uv: Uv) -> bool:

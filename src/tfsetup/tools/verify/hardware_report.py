@@ -17,7 +17,7 @@ from tfsetup.environment.payloads import unactivated_environment
 from tfsetup.model.errors import BadInput
 from tfsetup.model.hardware_report import HardwareReport, ReportedCheck, ReportedGpu, Result
 from tfsetup.model.machine import Gpu, Machine
-from tfsetup.model.plan import Plan
+from tfsetup.model.plan_record import PlanRecord
 from tfsetup.model.report import Check, Report
 from tfsetup.model.requirement import TENSORFLOW_BUILDS
 from tfsetup.system.files import write_by_rename
@@ -87,7 +87,7 @@ def write_hardware_report(
         raise BadInput("bad-report-file", f"cannot write {path}: {error.strerror}", "Name another file.") from None
 
 
-def _checked_gpus(machine: Machine, accelerator: Accelerator, plan: Plan | None) -> tuple[Gpu, ...]:
+def _checked_gpus(machine: Machine, accelerator: Accelerator, plan: PlanRecord | None) -> tuple[Gpu, ...]:
     if not accelerator.is_gpu:
         return ()
     if not accelerator.has_device_list:
@@ -96,7 +96,7 @@ def _checked_gpus(machine: Machine, accelerator: Accelerator, plan: Plan | None)
     return selected_by(variables.get("CUDA_VISIBLE_DEVICES"), list(machine.nvidia_gpus))
 
 
-def _unchanged_stack(plan: Plan | None, versions: Mapping[str, str]) -> str | None:
+def _unchanged_stack(plan: PlanRecord | None, versions: Mapping[str, str]) -> str | None:
     if plan is None or plan.cuda is None:
         return None
     return plan.cuda.name if stack_of(plan).items() <= versions.items() else None

@@ -1,14 +1,17 @@
 """All that the planner is given."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Literal
 
-from tfsetup.accelerators.base import Inputs
-from tfsetup.model.plan import Unresolved
+from tfsetup.model.machine import Machine
+from tfsetup.model.plan import Rejection
+from tfsetup.model.request import Request
 from tfsetup.model.requirement import TENSORFLOW_BUILDS
+from tfsetup.recipes.schema import Recipes
 
-# What to do about a Python that is not installed.
-MissingPython = Literal["download", "refuse", "assume"]
+# What to do about a Python that is not installed. "avoid" takes an older release if that has an installed one.
+MissingPython = Literal["download", "refuse", "assume", "avoid"]
 
 
 @dataclass(frozen=True)
@@ -26,13 +29,21 @@ class ExistingVenv:
 
 
 @dataclass(frozen=True)
-class Scope(Inputs):
-    described: bool = False
+class PlannerInput:
+    machines: Sequence[Machine]
+    request: Request  # its `python` is a version, not a path
+    recipes: Recipes
+    _: KW_ONLY
+    described: bool = False  # whether the machines come from files
     venv: ExistingVenv = field(default_factory=ExistingVenv)
     missing_python: MissingPython = "download"
-    unresolved: tuple[Unresolved, ...] = ()
+    rejections: tuple[Rejection, ...] = ()
     newer_patches: tuple[str, ...] = ()  # those that the index has and the recipes lack
     nearest_recipe: str | None = None  # where `recipes` has only a stand-in, the minor release that it comes from
+
+    @property
+    def platform(self) -> str:
+        return self.machines[0].platform
 
     @property
     def kept_release(self) -> str | None:

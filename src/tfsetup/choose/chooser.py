@@ -1,0 +1,69 @@
+"""Gives the best candidate, is told why it will not do, and gives the next."""
+
+import dataclasses
+
+from tfsetup.choose.advice import change_for_conda, explain_failed_search
+from tfsetup.choose.choice import Choice, plan_choice
+from tfsetup.choose.inputs import Inputs
+from tfsetup.choose.resolver import Resolver
+from tfsetup.choose.search import Search
+from tfsetup.model.errors import NothingFits
+from tfsetup.model.plan import Backend, Rejection
+from tfsetup.packages.conflict import ResolutionConflict
+
+
+class Chooser:
+    def __init__(self, inputs: Inputs, resolver: Resolver, rejections: tuple[Rejection, ...] = ()) -> None:
+        self.inputs = inputs
+        self._resolver = resolver
+        self._rejections = rejections
+        self._backend: Backend | None = None  # set once a candidate has failed its verification
+
+    def plan(self) -> Choice:
+        """The candidate that `next` starts from, without asking the index. Raises NothingFits if there is none."""
+        choice = plan_choice(self.inputs, self._rejections)
+        plan = choice.plan
+        stack = plan.stack.name if plan.stack else None
+        # --allow-unsupported can bring back one that has failed.
+        has_failed = any(
+            failure.tensorflow == plan.tensorflow and failure.stack in (stack, None)
+            for failure in choice.source.failures
+        )
+        if has_failed or self._backend not in (None, plan.backend):  # the GPU is never given up for the CPU
+            raise NothingFits("verification-failed", "every candidate for this device has failed its verification")
+        return choice
+
+    def next(self) -> Choice:
+        """The best candidate that is not rejected and that resolves. Raises NothingFits if there is none."""
+        choice = self.plan()
+        if not choice.wants_newest_patch and choice.is_installed:
+            return choice
+        try:
+            return self._search(choice) if choice.is_open else self._resolve(choice)
+        except NothingFits as refusal:
+            if refusal.code == "requirements-clash" and (change := change_for_conda(choice, self._resolver)):
+                refusal.steps.insert(0, change)
+            raise
+
+    def reject(self, choice: Choice, rejection: Rejection) -> None:
+        """What the search ruled out on its way to `choice` stays ruled out, so it is not resolved again."""
+        if rejection.code == "no-python":
+            # From now on only installed Pythons count, and the search has to start again with those.
+            self.inputs = dataclasses.replace(self.inputs, missing_python="refuse")
+            self._rejections = choice.source.failures
+            return
+        self._rejections = (*choice.source.rejections, rejection)
+        if rejection.code == "verification-failed":
+            self._backend = choice.plan.backend
+
+    def _search(self, first: Choice) -> Choice:
+        search = Search(self._resolver)
+        if found := search.best(first):
+            return found
+        raise explain_failed_search(first, search)
+
+    def _resolve(self, choice: Choice) -> Choice:
+        try:
+            return dataclasses.replace(choice, lock=self._resolver.lock(choice, strict=False))
+        except ResolutionConflict as conflict:
+            raise conflict.with_uv_output() from None
