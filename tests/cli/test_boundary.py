@@ -10,8 +10,8 @@ from tfsetup.cli.app import COMMANDS
 
 
 def test_version_and_help():
-    assert tfsetup("--version").stdout == f"tfsetup {__version__}\n"
-    listing = tfsetup("--help", env={"COLUMNS": "80"}).stdout.partition("Commands:\n")[2]
+    assert tfsetup("--version", own_start=True).stdout == f"tfsetup {__version__}\n"
+    listing = tfsetup("--help", env={"COLUMNS": "80"}, own_start=True).stdout.partition("Commands:\n")[2]
     assert [line.split()[0] for line in listing.splitlines()] == list(COMMANDS)
     assert "..." not in listing
 
@@ -34,7 +34,7 @@ def test_version_and_help():
     ids=" ".join,
 )
 def test_bad_input_is_one_json_object_with_a_remedy(tmp_path, arguments):
-    result = tfsetup(*arguments, "--json", cwd=tmp_path, expect=2)
+    result = tfsetup(*arguments, "--json", cwd=tmp_path, expect=2, own_start=True)
     assert result.json.keys() == {"schema", "error"}
     assert all(result.json["error"][key] for key in ("code", "message", "fix"))
     assert "error: " in result.stderr
@@ -67,7 +67,7 @@ def test_a_deleted_working_folder_is_named_as_the_cause(tmp_path):
 
 
 def test_a_cache_folder_that_is_not_utf8_is_bad_input(tiny):
-    assert tiny.install("--cache-dir", tiny.root / "caf\udce9", expect=2)["error"]["code"] == "bad-path"
+    assert tiny.install("--cache-dir", tiny.root / "caf\udce9", expect=2, own_start=True)["error"]["code"] == "bad-path"
 
 
 def test_an_accent_works_in_an_ascii_locale(tiny):

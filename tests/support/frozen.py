@@ -1,16 +1,14 @@
 """Recipes that never change, so that a new release fails no test of the planner's logic."""
 
-import sys
 from unittest import mock
 
-from support.running import ROOT, run
+from support.running import ROOT, run_in_fork
 from tfsetup.recipes import load
 
 FOLDER = ROOT / "tests/recipes/frozen"
-_START = f"""
-import pathlib, tfsetup.cli.main, tfsetup.recipes.load
+_USE_THEM = f"""
+import pathlib, tfsetup.recipes.load
 tfsetup.recipes.load.BUNDLED = pathlib.Path({str(FOLDER)!r})
-tfsetup.cli.main.main()
 """
 
 
@@ -20,4 +18,4 @@ def frozen_recipes(site_folders=()):
 
 
 def frozen_tfsetup(*arguments, **options):
-    return run(sys.executable, "-c", _START, *arguments, **options)
+    return run_in_fork(*arguments, before=_USE_THEM, **options)

@@ -1,14 +1,21 @@
 """Runs tfsetup, and other programs, as a user would."""
 
+import functools
 import json
+import multiprocessing
+import multiprocessing.forkserver
 import os
+import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
+from support.in_fork import run_tfsetup
 from tfsetup.detect.pythons import find_pythons
 
 ROOT = Path(__file__).parents[2]
@@ -17,6 +24,9 @@ TFSETUP = [sys.executable, "-m", "tfsetup"]
 # What the tests with real wheels were written against. A new recipe is tried by its qualification.
 REAL_RELEASE = "2.22"
 AWKWARD_NAME = "é ü 'single' \"double\" $(touch pwned) `touch pwned`; $HOME"
+_FIRST_ENVIRONMENT = dict(os.environ)  # before a test has changed it
+_READ_AT_START = ("PYTHON", "LANG", "LC_", "LD_PRELOAD")
+_SECONDS_TO_RUN = 1200
 
 
 class Result(subprocess.CompletedProcess):
@@ -35,7 +45,7 @@ def environment(changes=None):
     return {name: str(value) for name, value in {**inherited, **(changes or {})}.items() if value is not None}
 
 
-def run(*command, env=None, cwd=None, expect=0, timeout=1200, stdin=""):
+def run(*command, env=None, cwd=None, expect=0, timeout=_SECONDS_TO_RUN, stdin=""):
     """Run to the end and check the exit status, unless `expect` is None."""
     done = subprocess.run(
         [str(part) for part in command],
@@ -55,8 +65,59 @@ def on_standin(mode):
     return [STANDIN, "--open"] if mode == "open" else [STANDIN] if mode else []
 
 
-def tfsetup(*arguments, standin=False, **options):
-    result = run(*on_standin(standin), *TFSETUP, *arguments, **options)
+@functools.cache
+def _fork_server():
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["support.preload"])
+    # The server does not get this process's sys.path.
+    with mock.patch.dict(os.environ, _FIRST_ENVIRONMENT | {"PYTHONPATH": str(ROOT / "tests")}, clear=True):
+        multiprocessing.forkserver.ensure_running()
+    return context
+
+
+def run_in_fork(*arguments, env=None, cwd=None, expect=0, **options):
+    """Like `run`, for tfsetup in a fork of a process that has imported it. `options` are those of `run_tfsetup`."""
+    words = [str(word) for word in arguments]
+    with tempfile.TemporaryDirectory() as folder:
+        streams = [Path(folder, "stdout"), Path(folder, "stderr")]
+        process = _fork_server().Process(
+            target=run_tfsetup, args=(words, environment(env), cwd or os.getcwd(), streams), kwargs=options
+        )
+        process.start()
+        process.join(_SECONDS_TO_RUN)
+        process.kill()
+        result = Result(words, process.exitcode, *(path.read_text() for path in streams))
+    assert expect is None or result.returncode == expect, f"exit {result.returncode}\n{result.stdout}\n{result.stderr}"
+    return result
+
+
+def _needs_own_start(arguments, env):
+    """Whether a fork would behave in another way than a new process."""
+    changed = {name for name, _ in environment(env).items() ^ _FIRST_ENVIRONMENT.items()}
+    shows_password = any(re.search("://[^/]*@", str(word)) for word in arguments)  # tfsetup restarts to hide it
+    return arguments[:1] == ("run",) or shows_password or any(name.startswith(_READ_AT_START) for name in changed)
+
+
+@functools.cache
+def _standin_folder():
+    command = [STANDIN, "printenv", "LD_LIBRARY_PATH"]
+    path = subprocess.check_output(command, env=_FIRST_ENVIRONMENT, text=True)
+    return path.strip().split(os.pathsep)[0]
+
+
+def _with_standin(env):
+    """What `standin/run` sets. A fork can take it up late, since only tfsetup's children load the driver."""
+    folders = [_standin_folder(), environment(env).get("LD_LIBRARY_PATH")]
+    return {**(env or {}), "LD_LIBRARY_PATH": os.pathsep.join(filter(None, folders))}
+
+
+def tfsetup(*arguments, standin=False, env=None, own_start=False, **options):
+    """A fork saves the imports, which are half of a short run. `own_start` asks for a new process."""
+    fork_can_do_it = standin != "open" and options.keys() <= {"cwd", "expect"} and not _needs_own_start(arguments, env)
+    if fork_can_do_it and not own_start:
+        result = run_in_fork(*arguments, env=_with_standin(env) if standin else env, **options)
+    else:
+        result = run(*on_standin(standin), *TFSETUP, *arguments, env=env, **options)
     assert "Traceback" not in result.stderr or arguments[0] == "run", result.stderr
     return result
 

@@ -7,7 +7,7 @@ import tomli
 import tomli_w
 
 from support.forked import forked
-from support.tiny import CUDA_PINS, PLATFORM, PYTHON
+from support.tiny import CUDA_PINS, PLATFORM, PYTHON, new_uv_cache
 from support.wheels import make_wheel
 
 MAC, WINDOWS = "macos-aarch64", "windows-x86_64"
@@ -62,7 +62,7 @@ class Team:
         tiny = self.tiny
         tiny.project = shutil.copytree(tiny.project, tiny.root / name, ignore=shutil.ignore_patterns(".venv"))
         tiny.venv, tiny.recipes = tiny.project / ".venv", tiny.project / "recipes"
-        tiny.env["UV_CACHE_DIR"] = tiny.root / f"cache of {name}"
+        tiny.env["UV_CACHE_DIR"] = new_uv_cache(tiny.root / f"cache of {name}")
 
 
 def _for_a_team(recipe):

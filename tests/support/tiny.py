@@ -11,7 +11,6 @@ from pathlib import Path
 import tomli_w
 from uv import find_uv_bin
 
-from support.forked import forked
 from support.index import Index
 from support.running import TFSETUP, environment, python_in, run, tfsetup
 from support.wheels import make_wheel
@@ -114,6 +113,23 @@ def write_recipes(folder, capabilities=("7.0", "8.6")):
         (folder / f"{version}.toml").write_text(tomli_w.dumps(recipe))
 
 
+@functools.cache
+def _interpreter_cache():
+    """The files in which uv notes what it has learnt about the Python that runs the tests."""
+    with tempfile.TemporaryDirectory() as folder:
+        env = {"UV_CACHE_DIR": folder, "UV_PYTHON_SEARCH_PATH": Path(sys.base_prefix, "bin")}
+        run(find_uv_bin(), "python", "list", "--only-installed", "--no-config", "--offline", env=env, cwd="/")
+        return {path.relative_to(folder): path.read_bytes() for path in Path(folder).glob("interpreter-*/*/*")}
+
+
+def new_uv_cache(folder):
+    """A cache with no package in it. In a wholly empty one, asking Python about itself is 40% of a tiny install."""
+    for path, content in _interpreter_cache().items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_bytes(content)
+    return folder
+
+
 class Tiny:
     def __init__(self, root):
         self.root = root
@@ -126,7 +142,7 @@ class Tiny:
         self.index = Index(tiny_wheels())
         foreign = {name: None for name in os.environ if name.startswith(("PIP_", "UV_")) or "proxy" in name.lower()}
         self.env = foreign | {
-            "UV_CACHE_DIR": root / "cache",
+            "UV_CACHE_DIR": new_uv_cache(root / "cache"),
             "UV_DEFAULT_INDEX": self.index.url,
             "UV_NO_CONFIG": "1",
             "UV_PYTHON_DOWNLOADS": "never",
@@ -143,9 +159,6 @@ class Tiny:
         return json.loads((self.venv / "tfsetup/manifest.json").read_text())
 
     def tfsetup(self, *arguments, env=None, cwd=None, **options):
-        """A fork saves the imports, which are half of a run. What needs a program's own start gets one."""
-        if arguments[0] != "run" and not env and options.keys() <= {"expect"}:
-            return forked(self, *arguments, cwd=cwd or self.project, **options)
         return tfsetup(*arguments, env=self.env | (env or {}), cwd=cwd or self.project, **options)
 
     def install_arguments(self, *arguments, verify=False):
