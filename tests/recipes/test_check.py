@@ -13,7 +13,7 @@ from tfsetup.packages import simple_api as index_module
 from tfsetup.packages.indexes import IndexSettings
 from tfsetup.packages.simple_api import Index
 from tfsetup.recipes.load import load_recipes
-from tfsetup.tools.compatibility.newer import check_index
+from tfsetup.tools.compatibility.table import check_index
 
 RECIPES = load_recipes()
 JSON, HTML = "application/vnd.pypi.simple.v1+json", "text/html"

@@ -16,7 +16,7 @@ from support.scripted import add_scripted_tensorflow, scripted_venv
 from tfsetup.model.hardware_report import HardwareReport
 from tfsetup.model.machine import Gpu, Machine
 from tfsetup.model.progress import Progress
-from tfsetup.tools.verify import workflow
+from tfsetup.tools import verify
 
 pytestmark = pytest.mark.usefixtures("own_cache")
 
@@ -31,7 +31,7 @@ VENDORS = {
 @pytest.mark.parametrize("vendor", VENDORS)
 def test_a_vendors_build_is_checked_on_its_gpu_and_fails_without_it(tmp_path, monkeypatch, vendor, gpus):
     machine, build, version = VENDORS[vendor]
-    monkeypatch.setattr(workflow, "detect_machine", lambda: machine)
+    monkeypatch.setattr(verify, "detect_machine", lambda: machine)
     monkeypatch.setenv("LD_LIBRARY_PATH", "/opt/vendor/lib")
     # As with --system-site-packages, the build is not in the venv itself.
     venv, outside = bare_venv(tmp_path / "venv", sys.executable), tmp_path / "system"
@@ -40,7 +40,7 @@ def test_a_vendors_build_is_checked_on_its_gpu_and_fails_without_it(tmp_path, mo
     script = "assert os.environ['LD_LIBRARY_PATH'] == '/opt/vendor/lib'"
     add_scripted_tensorflow(outside, script, gpus, build, version)
 
-    accelerator, report = workflow.verify_environment(venv, Progress(), cpu_only=False, seconds=None)
+    accelerator, report = verify.verify_environment(venv, Progress(), cpu_only=False, seconds=None)
 
     assert (accelerator.is_gpu, report.ok) == (True, bool(gpus))
     assert [check.device for check in report.checks if check.name == "cnn"] == ["GPU:0"] * gpus

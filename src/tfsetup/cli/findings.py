@@ -1,10 +1,14 @@
-"""Shows findings: what was seen, why it happens, and what to type."""
+"""Shows the results of checks, and the findings that explain a failure."""
 
-from collections.abc import Sequence
+import itertools
+import os
+import re
+from collections.abc import Iterator, Sequence
 
-from tfsetup.cli.output import say, say_prose
+from tfsetup.cli.output import say, say_prose, say_table
+from tfsetup.environment.base import Environment
 from tfsetup.model.errors import CheckFailed
-from tfsetup.model.report import Finding
+from tfsetup.model.report import Finding, Report
 from tfsetup.system.quoting import command_line
 
 _STYLES = {"error": "bold red", "warning": "bold yellow", "harmless": "green"}
@@ -30,3 +34,53 @@ def findings_error(findings: Sequence[Finding]) -> CheckFailed | None:
     commands = {command.text(command_line): command for command in root.commands}
     steps = [commands.get(line, line) for line in root.fix.splitlines()]
     return CheckFailed(root.code, f"found {count} {root.code}", steps)
+
+
+def show_report(report: Report) -> None:
+    say_table(("Check", "Device", "Result", "Detail"), _rows(report))
+    for check in report.warnings:
+        if check.fix:
+            say_prose(check.fix, f"{check.name} on {check.device}: ")
+    if report.libraries:
+        say("\nCUDA libraries were loaded from:")
+        for folder, names in _by_folder(report.libraries):
+            say(f"  {folder}")
+            say_prose(", ".join(names), "    ")
+    if report.log_excerpt:
+        say("\nTensorFlow's log says:")
+        for line in report.log_excerpt:
+            say_prose(line, "  - ")
+
+
+def verification_error(report: Report, venv: Environment | None = None) -> CheckFailed:
+    failed = [check for check in report.checks if check.failed]
+    by_device = itertools.groupby(failed, lambda check: check.device)
+    names = "; ".join(f"{', '.join(check.name for check in checks)} on {device}" for device, checks in by_device)
+    lines = [f"verification failed: {names}", *(f"{check.name}: {check.detail}" for check in failed[:1])]
+    return CheckFailed("verification-failed", "\n".join(lines), next_steps(venv, report.log))
+
+
+def next_steps(venv: Environment | None, log: str | None) -> str:
+    option = f" {venv.option}" if venv else ""
+    return f"For causes and repairs:  tfsetup doctor{option}" + (f"\nTensorFlow's full log:   {log}" if log else "")
+
+
+def _rows(report: Report) -> Iterator[tuple[str, str, str, str]]:
+    for check in report.checks:
+        if not check.ran:
+            yield check.name, check.device, "not run", ""
+        else:
+            yield check.name, check.device, "ok" if check.ok else "FAILED", check.detail
+    for result, checks in (("warning", report.warnings), ("not applicable", report.not_applicable)):
+        for check in checks:
+            yield check.name, check.device, result, check.detail
+
+
+def _by_folder(libraries: tuple[str, ...]) -> Iterator[tuple[str, list[str]]]:
+    """The NVIDIA wheels count as one folder."""
+    folders: dict[str, list[str]] = {}
+    for library in libraries:
+        wheels = re.match(r".*/(site-packages|stack)/nvidia/", library)
+        folder = f"{wheels[0]}*/lib" if wheels else os.path.dirname(library)
+        folders.setdefault(folder, []).append(os.path.basename(library))
+    yield from folders.items()

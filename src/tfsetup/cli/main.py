@@ -9,12 +9,12 @@ import signal
 import sys
 from typing import NoReturn
 
-from tfsetup.cli.restart import restart_if_needed
 from tfsetup.model.errors import BadInput, InstallFailed, Interrupted, TfsetupError
 from tfsetup.system.signals import endings
 
 # At Python's default, a short run keeps collecting among modules and recipes, which all stay.
 _OBJECTS_PER_COLLECTION = 200_000
+_REAL_ARGUMENTS = "TFSETUP_ARGUMENTS"
 
 
 def main() -> NoReturn:
@@ -109,3 +109,23 @@ def _explain_os_error(error: OSError) -> TfsetupError:
     if error.errno in (errno.ENAMETOOLONG, errno.ENOTDIR, errno.ELOOP):
         return BadInput("bad-path", message, "Check the path.")
     return InstallFailed("system-error", message, "Fix that, then run the same command again.")
+
+
+def restart_if_needed(arguments: list[str]) -> list[str]:
+    """Returns the arguments as they were typed. Every user can read a process's arguments, but not its environment."""
+    if typed := os.environ.pop(_REAL_ARGUMENTS, None):
+        return [os.fsdecode(bytes.fromhex(word)) for word in typed.split(",")]
+    start = len(sys.orig_argv) - len(arguments)
+    if sys.platform == "win32" or not arguments or start < 1 or sys.orig_argv[start:] != arguments:
+        return arguments
+    shown = arguments
+    if any("://" in argument for argument in arguments):
+        from tfsetup.model.redact import redact
+
+        shown = list(map(redact, arguments))
+    options = ["-X", "utf8"] if sys.getfilesystemencoding() == "ascii" else []
+    if shown != arguments or options:
+        typed = ",".join(os.fsencode(argument).hex() for argument in arguments)
+        command = [sys.executable, *options, *sys.orig_argv[1:start], *shown]
+        os.execve(sys.executable, command, {**os.environ, _REAL_ARGUMENTS: typed})
+    return arguments

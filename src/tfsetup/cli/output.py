@@ -1,5 +1,6 @@
 """Results on stdout and errors on stderr, as text or as one JSON object. Users' text stays text."""
 
+import itertools
 import json
 import re
 import sys
@@ -9,10 +10,10 @@ from typing import TYPE_CHECKING
 import msgspec
 import typer
 
-from tfsetup.cli.fixes import commands_of, spelled_out
+from tfsetup.cli.app import app
 from tfsetup.model.base import Value, map_strings
 from tfsetup.model.errors import BadInput, TfsetupError
-from tfsetup.model.fixes import fix_text
+from tfsetup.model.fixes import Command, RetryWith, Step, fix_text
 from tfsetup.model.redact import redact
 from tfsetup.system.quoting import command_line
 
@@ -112,3 +113,30 @@ def confirm(question: str, *, yes: bool) -> None:
     print(f"{clean(question)} [y/N] ", end="", file=sys.stderr, flush=True)
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
         raise BadInput("declined", "nothing was changed")
+
+
+def commands_of(steps: Iterable[Step], arguments: Sequence[str]) -> list[Command]:
+    """`arguments` are those of the command that failed."""
+    return [step for step in spelled_out(steps, arguments) if isinstance(step, Command)]
+
+
+def spelled_out(steps: Iterable[Step], arguments: Sequence[str]) -> list[Step]:
+    return [_applied(step, arguments) if isinstance(step, RetryWith) else step for step in steps]
+
+
+def _applied(step: RetryWith, arguments: Sequence[str]) -> Command:
+    options = list(itertools.takewhile(lambda word: word != "--", arguments))
+    kept, takes_a_value = [], _options_with_a_value(arguments[0])
+    words = iter(options)
+    for word in words:
+        value = list(itertools.islice(words, 1)) if word in takes_a_value else []
+        if word.partition("=")[0] not in step.without:
+            kept += [word, *value]
+    return Command(step.purpose, (*kept, *step.options, *arguments[len(options) :]))
+
+
+def _options_with_a_value(name: str) -> set[str]:
+    group = typer.main.get_group(app)
+    command = group.get_command(typer.Context(group), name)
+    parameters = command.params if command else []
+    return {option for each in parameters if not getattr(each, "is_flag", True) for option in each.opts}

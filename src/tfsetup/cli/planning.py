@@ -1,4 +1,4 @@
-"""What `plan` and `install` share: reading their options, and showing a plan."""
+"""What the commands that plan an install share: reading their options, and showing a plan."""
 
 import os
 from dataclasses import dataclass
@@ -11,15 +11,25 @@ from typer import Option
 from tfsetup.accelerators.known import accelerator_of
 from tfsetup.cli.options import MachineFiles, RequestOptions, SettingsOptions, VenvFolder
 from tfsetup.cli.output import say, say_prose
-from tfsetup.cli.request import parse_request
 from tfsetup.environment.venv import Venv
 from tfsetup.model.base import minor_of, span
+from tfsetup.model.machine import Gpu
 from tfsetup.model.plan_record import PlanRecord, RejectedRecord
+from tfsetup.model.request import Request, Settings
 from tfsetup.model.variables import DEVICE_VARIABLES
 from tfsetup.payload.startup import ROOT_PLACEHOLDER
 from tfsetup.request.machines import read_machine
 from tfsetup.request.options import InstallOptions
 from tfsetup.request.project import venv_of, with_project
+from tfsetup.request.requirements import RequirementList
+from tfsetup.request.values import (
+    parse_devices,
+    parse_driver,
+    parse_memory_limit,
+    parse_python,
+    parse_release,
+    refuse_together,
+)
 
 NoProject = Annotated[bool, Option("--no-project", help="Ignore [tool.tfsetup] and tfsetup.lock.")]
 
@@ -93,3 +103,49 @@ def show_environment(heading: str, plan: PlanRecord) -> None:
         say(f"  {name}={value}")
     if plan.cuda and DEVICE_VARIABLES[0] not in plan.env:
         say(f"  {DEVICE_VARIABLES[0]} is not set, so every GPU is visible")
+
+
+def parse_settings(options: SettingsOptions) -> Settings:
+    return Settings(
+        devices=None if options.devices is None else parse_devices(options.devices),
+        memory_growth=options.memory_growth,
+        memory_limit=None if options.memory_limit is None else parse_memory_limit(options.memory_limit),
+        threads=options.threads,
+        quiet_logs=options.quiet_logs,
+    )
+
+
+def parse_request(options: RequestOptions, settings: SettingsOptions) -> Request:
+    for_a_gpu = {
+        "--gpu": options.gpu,
+        "--devices": settings.devices,
+        "--assume-gpu": options.assume_gpu,
+        "--assume-driver": options.assume_driver,
+    }
+    refuse_together({"--cpu": options.cpu}, for_a_gpu)
+    wanted = RequirementList(options.extras or ())
+    for path in options.requirement_files or ():
+        wanted.add_file(path)
+    for text in options.with_ or ():
+        wanted.add_argument(text)
+    for location in options.editables or ():
+        wanted.add_argument(f"-e {location}")
+    return replace(
+        wanted.as_request(),
+        target="gpu" if options.gpu else "cpu" if options.cpu else None,
+        tensorflow=None if options.tf is None else parse_release(options.tf),
+        python=None if options.python is None else parse_python(options.python),
+        only_wheels=options.only_wheels,
+        assume_gpus=tuple(_parse_gpu(text) for text in options.assume_gpu or ()),
+        assume_driver=None if options.assume_driver is None else parse_driver(options.assume_driver),
+        allow_unsupported=options.allow_unsupported or None,
+        tensorboard=options.tensorboard,
+        legacy_keras=options.legacy_keras,
+        settings=parse_settings(settings),
+    )
+
+
+def _parse_gpu(text: str) -> Gpu:
+    from tfsetup.recipes.gpus import parse_gpu
+
+    return parse_gpu(text)

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from tfsetup.model.codes import FindingCode
 from tfsetup.model.report import Finding, Report
-from tfsetup.verify.busy import BUSY
 from tfsetup.verify.imports import PREFIX
+from tfsetup.verify.probing import BUSY
 
 # These lie below the stack, so every candidate would meet them.
 _FAULTS_OF_THE_MACHINE: tuple[FindingCode, ...] = (

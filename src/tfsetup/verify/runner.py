@@ -10,10 +10,9 @@ from tfsetup.environment.payloads import unactivated_environment
 from tfsetup.model.progress import Progress
 from tfsetup.model.report import Check, Report
 from tfsetup.payload.verify_probe import ALL_GPUS
-from tfsetup.verify.busy import check_each_gpu_alone, shows_busy_gpu
 from tfsetup.verify.imports import NamedPackage
 from tfsetup.verify.log import lines_that_matter, save_log
-from tfsetup.verify.probing import Probe, Results
+from tfsetup.verify.probing import Probe, Results, check_each_gpu_alone, shows_busy_gpu
 
 SECONDS_PER_CHECK = 300  # a network disk makes the import slow
 # Where the driver compiles TensorFlow's kernels from PTX, TensorFlow warns of "30 minutes or longer".

@@ -5,9 +5,9 @@ import pytest
 from support.overlays import overlay_venv
 from support.running import run, tfsetup
 
-from tfsetup.cli.benchmarks import show_benchmark
+from tfsetup.cli.commands.bench import show_benchmark
 from tfsetup.tools.bench.plot import write_plot
-from tfsetup.tools.bench.results import Benchmark, DeviceResult, summarise, wins_from_size, with_speedups
+from tfsetup.tools.bench.runner import Benchmark, DeviceResult, summarise, wins_from_size, with_speedups
 
 
 def made_up(gpu_seconds):

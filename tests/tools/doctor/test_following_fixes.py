@@ -14,7 +14,7 @@ import typer
 from support.running import ROOT, run, tfsetup
 
 from tfsetup.cli.app import COMMANDS, app
-from tfsetup.cli.fixes import commands_of
+from tfsetup.cli.output import commands_of
 from tfsetup.model.errors import TfsetupError
 from tfsetup.model.findings import catalogue
 from tfsetup.model.fixes import TFSETUP, Command, RetryWith

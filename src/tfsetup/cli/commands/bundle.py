@@ -1,5 +1,3 @@
-"""`tfsetup bundle`."""
-
 import dataclasses
 import shlex
 from pathlib import Path

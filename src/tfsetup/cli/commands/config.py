@@ -6,8 +6,8 @@ from typer import Option
 
 from tfsetup.cli.options import Json, SettingsOptions, VenvFolder
 from tfsetup.cli.output import finish, say, say_table
+from tfsetup.cli.planning import parse_settings
 from tfsetup.cli.progress import showing_progress
-from tfsetup.cli.request import parse_settings
 from tfsetup.environment.venv import choose_venv
 from tfsetup.install.manage.settings import EffectiveSetting, change_settings, effective_settings
 from tfsetup.model.base import Value

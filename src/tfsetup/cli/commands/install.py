@@ -1,12 +1,13 @@
 import dataclasses
 import functools
+import os
+import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 from typer.core import TyperCommand
 
-from tfsetup.cli.activation import activation_line, conda_hint
 from tfsetup.cli.options import Json, NoVerify, Packages, RequestOptions, SettingsOptions, SourceOptions, Yes
 from tfsetup.cli.outcome_result import OutcomeResult, result_of
 from tfsetup.cli.output import finish, say, say_prose
@@ -21,15 +22,24 @@ from tfsetup.cli.planning import (
 )
 from tfsetup.cli.progress import showing_progress
 from tfsetup.detect.machine import detect_machine
-from tfsetup.environment.venv import Venv, choose_venv, other_project_of_active_venv
+from tfsetup.environment.venv import (
+    CondaEnvironment,
+    Venv,
+    active_conda_environment,
+    choose_venv,
+    other_project_of_active_venv,
+)
 from tfsetup.install.guards import check_target, unnamed_target
 from tfsetup.install.outcome import Outcome
 from tfsetup.install.workflow import install, preview
 from tfsetup.model.errors import CheckFailed
 from tfsetup.model.machine import Machine
 from tfsetup.model.plan_record import AttemptRecord
+from tfsetup.packages.conda_meta import conda_program
 from tfsetup.request.project import with_lock_file
 from tfsetup.request.values import refuse_together
+from tfsetup.system.quoting import POWERSHELL, quoted, users_shell
+from tfsetup.system.shells import quote_powershell
 from tfsetup.tools.doctor.explain import explain_failure
 
 _MOST_CHANGES_SHOWN = 12
@@ -117,7 +127,7 @@ def command(
 
 def _install_driver(venv: Venv, machine: Machine, *, yes: bool) -> Machine:
     """Returns the machine as it is afterwards."""
-    from tfsetup.cli.driver_steps import install_driver
+    from tfsetup.cli.commands.driver import install_driver
     from tfsetup.tools.driver.workflow import plan_for_machine
 
     check_target(venv)
@@ -128,7 +138,7 @@ def _install_driver(venv: Venv, machine: Machine, *, yes: bool) -> Machine:
 def _error(outcome: Outcome) -> CheckFailed | None:
     if outcome.verify is None or outcome.verify.ok:
         return None
-    from tfsetup.cli.verification import verification_error
+    from tfsetup.cli.findings import verification_error
 
     error = verification_error(outcome.verify, outcome.venv)
     fate = "was left as it was" if outcome.kept_old_venv else "is kept for inspection, marked as failed"
@@ -152,8 +162,7 @@ def _changes_in_short(changes: tuple[str, ...]) -> str:
 def _show(outcome: Outcome, *, is_new: bool, is_named: bool) -> None:
     plan, report = outcome.plan, outcome.verify
     if report and not report.ok:
-        from tfsetup.cli.findings import show_findings
-        from tfsetup.cli.verification import show_report
+        from tfsetup.cli.findings import show_findings, show_report
 
         show_report(report)
         show_findings(outcome.findings)
@@ -181,3 +190,30 @@ def _verdict(outcome: Outcome) -> str:
     if outcome.state == "gpu-unverified":
         return f"{passed} The GPU is unverified: run `tfsetup verify` where it is present."
     return passed
+
+
+def activation_line(venv: Venv) -> str:
+    if isinstance(venv, CondaEnvironment):
+        return f"{conda_program()} activate {quoted(venv.root)}"
+    here = Path.cwd()
+    folder = os.path.join(os.curdir, venv.bin.relative_to(here)) if venv.bin.is_relative_to(here) else str(venv.bin)
+    script = os.path.join(folder, "activate")
+    shell = users_shell()
+    if shell in POWERSHELL:
+        name = next((path.name for path in venv.bin.glob("[Aa]ctivate.ps1")), "activate.ps1")
+        return f"& {quote_powershell(os.path.join(folder, name))}"
+    if shell == "cmd":
+        return f'"{script}.bat"'
+    if shell == "fish":
+        return f"source {quoted(f'{script}.fish', shell)}"
+    if shell in ("csh", "tcsh"):
+        return f"source {quoted(f'{script}.csh', shell)}"
+    return f"{'source' if shell in ('bash', 'zsh') else '.'} {shlex.quote(script)}"
+
+
+def conda_hint(venv: Venv) -> str | None:
+    """For a user who named no venv, and may have expected the active conda environment."""
+    conda = active_conda_environment()
+    if conda is None or conda.root == venv.root or not conda.is_changeable:
+        return None
+    return f"The active conda environment was not changed. To use that instead:\n  tfsetup install {conda.option}"

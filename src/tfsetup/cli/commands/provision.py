@@ -1,5 +1,3 @@
-"""`tfsetup provision`."""
-
 import dataclasses
 import sys
 from pathlib import Path
@@ -10,8 +8,7 @@ from typer import Option
 
 from tfsetup.cli.options import Json, NoVerify, RequestOptions, SettingsOptions, SourceOptions, option_words
 from tfsetup.cli.output import finish, say, say_prose
-from tfsetup.cli.planning import NoProject
-from tfsetup.cli.request import parse_request
+from tfsetup.cli.planning import NoProject, parse_request
 from tfsetup.model.base import Value
 from tfsetup.model.errors import BadInput
 from tfsetup.model.redact import redact

@@ -12,7 +12,7 @@ from tfsetup.model.base import Value, minor_of
 from tfsetup.model.errors import BadInput
 from tfsetup.recipes.load import load_recipes
 from tfsetup.request.machines import read_machine
-from tfsetup.tools.compatibility.table import IndexCheck, Row, capability_ranges, python_ranges, rows_for
+from tfsetup.tools.compatibility.table import IndexCheck, Row, capability_ranges, check_index, python_ranges, rows_for
 
 
 class Result(Value, frozen=True):
@@ -42,7 +42,6 @@ def command(
     if check:
         from tfsetup.packages.indexes import load_index_settings
         from tfsetup.packages.simple_api import Index
-        from tfsetup.tools.compatibility.newer import check_index
 
         checked = check_index(Index(load_index_settings(index_url)), recipes)
 

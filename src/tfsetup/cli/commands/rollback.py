@@ -74,7 +74,7 @@ def _give_back(venv: Venv, previous: Previous, *, dry_run: bool, as_json: bool) 
 def _error(outcome: Outcome) -> CheckFailed | None:
     if outcome.verify is None or outcome.verify.ok:
         return None
-    from tfsetup.cli.verification import verification_error
+    from tfsetup.cli.findings import verification_error
 
     error = verification_error(outcome.verify, outcome.venv)
     error.message += f"\n{outcome.venv.root} was left as it was."
@@ -84,8 +84,7 @@ def _error(outcome: Outcome) -> CheckFailed | None:
 
 def _show(outcome: Outcome, *, dry_run: bool) -> None:
     if outcome.verify and not outcome.verify.ok:
-        from tfsetup.cli.findings import show_findings
-        from tfsetup.cli.verification import show_report
+        from tfsetup.cli.findings import show_findings, show_report
 
         show_report(outcome.verify)
         show_findings(outcome.findings)

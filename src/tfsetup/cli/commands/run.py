@@ -9,13 +9,17 @@ from tfsetup.cli.output import print_json, say, say_prose, say_table
 from tfsetup.environment.venv import choose_venv, require_venv
 from tfsetup.model.base import Value
 from tfsetup.request.values import parse_devices
-from tfsetup.tools.run.environment import (
+from tfsetup.tools.run.foreground import (
     activated_environment,
+    become,
     device_overrides,
+    end_like,
+    resolve_command,
+    shell_status,
+    supervise,
     with_overrides,
     with_placement_logging,
 )
-from tfsetup.tools.run.foreground import become, end_like, resolve_command, shell_status, supervise
 from tfsetup.tools.run.placement import Placement, PlacementLog
 
 # Everything from the command's first word on is the command's own.

@@ -4,11 +4,10 @@ from typing import Annotated
 from msgspec.structs import asdict
 from typer import Argument, Option
 
-from tfsetup.cli.findings import show_findings
+from tfsetup.cli.findings import show_findings, show_report, verification_error
 from tfsetup.cli.options import Json, VenvFolder
 from tfsetup.cli.output import finish, say
 from tfsetup.cli.progress import showing_progress
-from tfsetup.cli.verification import show_report, verification_error
 from tfsetup.detect.machine import detect_machine
 from tfsetup.environment.base import Environment
 from tfsetup.model.errors import BadInput
@@ -16,8 +15,13 @@ from tfsetup.model.plan import Backend
 from tfsetup.model.progress import Progress
 from tfsetup.model.report import Finding, Report
 from tfsetup.tools.doctor.explain import explain_failure
-from tfsetup.tools.verify.hardware_report import DEFAULT_NAME, check_report_possible, write_hardware_report
-from tfsetup.tools.verify.workflow import choose_environment, verify_environment
+from tfsetup.tools.verify import (
+    DEFAULT_NAME,
+    check_report_possible,
+    choose_environment,
+    verify_environment,
+    write_hardware_report,
+)
 
 
 class Result(Report, frozen=True, kw_only=True):

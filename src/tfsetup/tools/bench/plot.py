@@ -10,7 +10,7 @@ from typing import Any
 from tfsetup.model.errors import BadInput
 from tfsetup.system.files import write_by_rename
 from tfsetup.system.quoting import command_line
-from tfsetup.tools.bench.results import MATMUL, MATMUL_WITH_COPIES, Benchmark, label
+from tfsetup.tools.bench.runner import MATMUL, MATMUL_WITH_COPIES, Benchmark, label
 
 _FORMATS = (".png", ".svg")
 

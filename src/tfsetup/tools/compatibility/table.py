@@ -1,21 +1,28 @@
-"""The compatibility table: what each recipe supports, and whether that fits a machine."""
+"""The compatibility table: what each recipe supports, whether that fits a machine, and which releases have none."""
 
 import itertools
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.version import Version
 
 from tfsetup.accelerators.cuda.fit import served_by
 from tfsetup.accelerators.known import gpu_accelerator
 from tfsetup.accelerators.planner_input import PlannerInput
-from tfsetup.model.base import Value, numbers
-from tfsetup.model.errors import NothingFits
+from tfsetup.model.base import Value, minor_of, numbers
+from tfsetup.model.errors import InstallFailed, NothingFits
 from tfsetup.model.machine import Machine
 from tfsetup.model.plan import Backend, Plan
+from tfsetup.model.redact import redact
 from tfsetup.model.request import Request
 from tfsetup.plan.planner import make_plan
 from tfsetup.plan.refusal import NoReleaseFits
 from tfsetup.recipes.gpus import gpu_table
 from tfsetup.recipes.schema import DriverTable, Evidence, FieldSource, Recipe, Recipes
+
+if TYPE_CHECKING:
+    from tfsetup.packages.simple_api import Index
 
 
 class Support(Value, frozen=True):
@@ -129,3 +136,30 @@ class IndexCheck(Value, frozen=True):
     index: str
     latest: str
     newer: tuple[str, ...]  # later patches of a recipe's release, and later releases; the newest first
+
+
+def check_index(index: "Index", recipes: Recipes) -> IndexCheck:
+    releases = _final_releases(index)
+    if not releases:
+        raise InstallFailed(
+            "index-unavailable",
+            f"the index {redact(index.url)} lists no TensorFlow release",
+            "Name another with --index-url.",
+        )
+    patches = sorted(Version(patch) for recipe in recipes.releases for patch in (recipe.version, *recipe.other_patches))
+    known = {minor_of(str(patch)): patch for patch in patches}
+    newest = max(known.values())
+    newer = [release for release in releases if release > known.get(minor_of(str(release)), newest)]
+    return IndexCheck(redact(index.url), str(releases[0]), tuple(map(str, newer)))
+
+
+def _final_releases(index: "Index") -> list[Version]:
+    releases = set()
+    for file in index.files_of("tensorflow"):
+        try:
+            name, version, _, _ = parse_wheel_filename(file.filename)
+        except InvalidWheelFilename:
+            continue
+        if name == "tensorflow" and not (file.yanked or version.is_prerelease or version.local):
+            releases.add(version)
+    return sorted(releases, reverse=True)

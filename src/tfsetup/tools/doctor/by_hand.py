@@ -11,8 +11,7 @@ from tfsetup.model.fixes import PIP, Command
 from tfsetup.model.plan import Plan
 from tfsetup.model.report import Finding
 from tfsetup.model.request import Request
-from tfsetup.tools.doctor.context import Context
-from tfsetup.tools.doctor.nearest import nearest_plan
+from tfsetup.tools.doctor.context import Context, nearest_plan
 
 _CURED_BY_THE_STACK = ("cpu-only-build", "torch-replaces-nvidia-wheels", "nvidia-wheels-mixed-cuda-majors")
 

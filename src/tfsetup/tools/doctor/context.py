@@ -1,24 +1,31 @@
 """Everything that is known before TensorFlow is started."""
 
+import contextlib
 import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from tfsetup.accelerators.base import Accelerator
 from tfsetup.accelerators.cuda.devices import selected_by
 from tfsetup.accelerators.known import CUDA
-from tfsetup.accelerators.planner_input import ExistingVenv
+from tfsetup.accelerators.planner_input import ExistingVenv, PlannerInput
 from tfsetup.environment.backend import intended_accelerator, is_official, usable_accelerator
 from tfsetup.environment.base import Environment
 from tfsetup.model.base import minor_of, numbers
+from tfsetup.model.errors import NothingFits
 from tfsetup.model.machine import Gpu, Machine
 from tfsetup.model.manifest import Manifest
+from tfsetup.model.plan import Plan
+from tfsetup.model.request import Request
 from tfsetup.model.requirement import OFFICIAL_BUILDS, TENSORFLOW_BUILDS
 from tfsetup.packages.installed import Package
 from tfsetup.plan.candidates import Candidate, assess_installed
+from tfsetup.plan.planner import make_plan
 from tfsetup.recipes.schema import Recipe, Recipes
-from tfsetup.tools.doctor.inventory import Inventory
+from tfsetup.tools.doctor.environments import Inventory
 
 
 @dataclass(frozen=True)
@@ -117,3 +124,16 @@ class Context:
 
     def folders_on(self, variable: str) -> list[str]:
         return [folder for folder in self.env.get(variable, "").split(os.pathsep) if folder]
+
+
+def nearest_plan(context: Context, request: Request, described: Sequence[Machine] = ()) -> Plan | None:
+    """For the environment's Python. Without a TensorFlow in it, the newest release is the nearest."""
+    known = {recipe.minor for recipe in context.recipes.releases}
+    installed = context.facts.get("release") or max(known, key=numbers)
+    releases = sorted({installed, *known}, key=numbers, reverse=True)
+    machines, venv = described or [context.machine], ExistingVenv(context.python)
+    for minor in sorted(releases, key=lambda release: abs(releases.index(release) - releases.index(installed))):
+        wanted = replace(request, tensorflow=f"=={minor}.*")
+        with contextlib.suppress(NothingFits):
+            return make_plan(PlannerInput(machines, wanted, context.recipes, described=bool(described), venv=venv))
+    return None

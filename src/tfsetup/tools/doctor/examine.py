@@ -17,12 +17,12 @@ from tfsetup.model.manifest import Manifest
 from tfsetup.model.progress import Progress
 from tfsetup.model.report import Finding, Report
 from tfsetup.recipes.load import load_recipes
-from tfsetup.tools.doctor import dlls, hardware, libraries, packages, user_config, xla
+from tfsetup.tools.doctor import hardware, libraries, packages, user_config, xla
 from tfsetup.tools.doctor.by_hand import with_pip_steps
 from tfsetup.tools.doctor.context import Context
+from tfsetup.tools.doctor.environments import PythonDoesNotStart, take_inventory
 from tfsetup.tools.doctor.fixes import addressed, with_facts
 from tfsetup.tools.doctor.import_probe import ImportProbe, check_start, faults_in, start_tensorflow
-from tfsetup.tools.doctor.inventory import PythonDoesNotStart, take_inventory
 from tfsetup.verify.runner import SECONDS_PER_CHECK, verify_venv
 
 _OLDEST_PYTHON = (3, 7)
@@ -152,7 +152,7 @@ def _check_packages(context: Context, findings: list[Finding]) -> None:
 
 def _check_cuda(context: Context, probe: ImportProbe, exam: Examination) -> None:
     if context.machine.os == "windows":
-        exam.collected += dlls.check_dlls(context, probe)
+        exam.collected += libraries.check_dlls(context, probe)
     else:
         exam.collected += libraries.check_loading(context, probe)
         exam.collected += libraries.check_origins(context, probe)

@@ -6,7 +6,7 @@ import io
 import itertools
 import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,17 +16,23 @@ from tfsetup.model.errors import BadInput
 from tfsetup.model.findings import catalogue, has_error, root_cause_first
 from tfsetup.model.report import Finding
 from tfsetup.system.files import guess_encoding
-from tfsetup.tools.doctor.facts import Facts, clue_phrases, read_facts
 from tfsetup.tools.doctor.fixes import addressed
-from tfsetup.tools.doctor.phrases import find_phrases
-from tfsetup.tools.doctor.signatures import match_signatures, signature_phrases
-from tfsetup.tools.doctor.suspect import last_exception, suspect_line
+from tfsetup.tools.doctor.phrases import find_phrases, plain
+from tfsetup.tools.doctor.signatures import Facts, clue_phrases, match_signatures, read_facts, signature_phrases
 
 CHUNK_SIZE = 1 << 20
 _END_SIZE = 1 << 17  # how much of a log's end is searched for an error that is not a known one
 _BYTES_TO_GUESS_FROM = 256  # only the start, since output in another encoding may have been appended
 _GZIP_MAGIC = b"\x1f\x8b"
 _ABOUT_THE_GPU = re.compile(r"(?i)gpu|cud|device|nvidia|nvml|driver|index out of range|AssertionError")
+_LONGEST_LINE = 400
+_LINES_TO_TRY = 20
+_EXCEPTION = re.compile(r"^(?:E +)?[A-Za-z_][\w.]{0,200}(?:Error|Exception)(?::|$)")
+_OTHER_ERROR = re.compile(
+    r"(?i:^(?:error|fatal)\b|segmentation fault|core dumped|check failed)|^[EF]\d{4} |^\S+ \S+: [EF] "
+)
+# These only pass on an error that stands above them.
+_ECHO = re.compile(r"(?i)traceback|look up to see|failed to load the native|CalledProcessError|subprocess-exited")
 
 
 @dataclass(frozen=True)
@@ -90,3 +96,24 @@ def _with_fallbacks_demoted(findings: tuple[Finding, ...], exception: str | None
     if not (has_other_cause or ends_otherwise):
         return findings
     return root_cause_first([*others, *(replace(found, severity="warning") for found in fallbacks)])
+
+
+def last_exception(text: str) -> str | None:
+    """Python's, which is what ended the program."""
+    return next(iter(_lines_like(_EXCEPTION, text)), None)
+
+
+def suspect_line(text: str, is_known: Callable[[str], bool]) -> str | None:
+    lines = _lines_like(_EXCEPTION, text)[:1] or _lines_like(_OTHER_ERROR, text)[:_LINES_TO_TRY]
+    return next((line for line in lines if not is_known(line)), None)
+
+
+def _lines_like(pattern: re.Pattern[str], text: str) -> list[str]:
+    """The last one first."""
+    lines = (_shortened(line.strip(" \t│")) for line in reversed(plain(f"\n{text}").split("\n")))
+    return [line for line in lines if pattern.search(line) and not _ECHO.search(line)]
+
+
+def _shortened(line: str) -> str:
+    # Only whole words, since half of a URL would no longer be recognised as holding a credential.
+    return line if len(line) <= _LONGEST_LINE else line[:_LONGEST_LINE].rpartition(" ")[0] + " ..."

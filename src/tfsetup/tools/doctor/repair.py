@@ -18,10 +18,9 @@ from tfsetup.model.progress import Progress
 from tfsetup.model.request import Request
 from tfsetup.request.merge import merge_request
 from tfsetup.request.options import InstallOptions
-from tfsetup.tools.doctor.context import Context
+from tfsetup.tools.doctor.context import Context, nearest_plan
 from tfsetup.tools.doctor.examine import Examination, examine
 from tfsetup.tools.doctor.explain import explain_failure
-from tfsetup.tools.doctor.nearest import nearest_plan
 
 
 @dataclass(frozen=True)

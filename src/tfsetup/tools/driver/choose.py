@@ -9,10 +9,27 @@ from tfsetup.model.errors import NothingFits
 from tfsetup.model.fixes import Command
 from tfsetup.model.machine import Machine
 from tfsetup.recipes.schema import DriverTable
-from tfsetup.tools.driver.needs import Need, matches, needs_of
-from tfsetup.tools.driver.refusals import refuse_platform, refuse_virtual_gpus, refuse_without_gpu, supported_distro
-from tfsetup.tools.driver.steps import Step, fill_steps, machine_words
-from tfsetup.tools.driver.table import FABRIC_LEVELS, Evidence, Fabric, Module, Preference, Route, Table
+from tfsetup.tools.driver.needs import (
+    Need,
+    matches,
+    needs_of,
+    refuse_platform,
+    refuse_virtual_gpus,
+    refuse_without_gpu,
+    supported_distro,
+)
+from tfsetup.tools.driver.table import (
+    FABRIC_LEVELS,
+    Evidence,
+    Fabric,
+    Module,
+    Preference,
+    Route,
+    Step,
+    Table,
+    fill_steps,
+    machine_words,
+)
 
 _CURED_BY_REBOOT = "driver-library-mismatch"
 _CURED_BY_PACKAGES = (

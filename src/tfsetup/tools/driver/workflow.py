@@ -2,8 +2,8 @@
 
 from tfsetup.model.machine import Machine
 from tfsetup.recipes.load import driver_table
+from tfsetup.tools.driver.apply import System
 from tfsetup.tools.driver.choose import DriverPlan, plan_driver
-from tfsetup.tools.driver.system import System
 from tfsetup.tools.driver.table import load_routes
 
 

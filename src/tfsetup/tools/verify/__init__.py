@@ -1,1 +1,0 @@
-"""`tfsetup verify`: checks any environment, and writes the report on its hardware."""
