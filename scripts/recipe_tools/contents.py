@@ -10,8 +10,9 @@ import platformdirs
 from uv import find_uv_bin
 
 from recipe_tools import Unfit
-from recipe_tools.wheels import HOSTS, Target
+from recipe_tools.wheels import Target
 from tfsetup.accelerators.cuda.fatbin import FatBinary, read_fat_binaries
+from tfsetup.model.platforms import PLATFORMS
 from tfsetup.packages.platforms import for_python
 from tfsetup.system import process
 
@@ -43,7 +44,13 @@ def contents_of(target: Target, name: str, version: str) -> Contents:
 
 
 def _unpack(target: Target, pin: str, folder: Path) -> None:
-    where = ["--python-platform", HOSTS[target.platform].uv, *for_python(target.python), "--target", str(folder)]
+    where = [
+        "--python-platform",
+        PLATFORMS[target.platform].uv_name(),
+        *for_python(target.python),
+        "--target",
+        str(folder),
+    ]
     options = ["--no-config", "--cache-dir", str(uv_cache()), "--no-deps", "--only-binary", ":all:"]
     done = process.run([find_uv_bin(), "pip", "install", *where, *options, pin], timeout=3600)
     if not done.ok:

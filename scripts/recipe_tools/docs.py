@@ -6,8 +6,8 @@ from pathlib import Path
 
 from recipe_tools.results import outcome_of, result_of, versions_at_edge
 from recipe_tools.steps import ADD_ONS, EDGE_PACKAGES, Kind, Step, edges_of, python_of, steps_of
-from recipe_tools.wheels import HOSTS
 from tfsetup.accelerators.cuda.fit import served_by
+from tfsetup.model.platforms import PLATFORMS
 from tfsetup.recipes.schema import Cuda, FieldSource, Recipe, Recipes
 from tfsetup.tools.compatibility.table import capability_ranges, python_ranges
 
@@ -40,14 +40,14 @@ def _markdown(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 def _platforms(recipes: Recipes) -> str:
     def row(recipe: Recipe) -> list[str]:
         cells = [recipe.version]
-        for name in HOSTS:
+        for name in PLATFORMS:
             platform = recipe.platform(name)
             floor = platform and (platform.min_glibc or platform.min_os_version)
             cells.append(python_ranges(platform.pythons) + (f" ({floor})" if floor else "") if platform else "none")
         metal = [pins.packages["tensorflow-metal"] for pins in recipe.pins if "tensorflow-metal" in pins.packages]
         return [*cells, ", ".join(metal) or "none"]
 
-    return _markdown(["Release", *HOSTS, "Metal plugin"], map(row, recipes.releases))
+    return _markdown(["Release", *PLATFORMS, "Metal plugin"], map(row, recipes.releases))
 
 
 def _gpus(recipes: Recipes) -> str:

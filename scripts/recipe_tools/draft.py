@@ -10,8 +10,9 @@ from recipe_tools import Unfit
 from recipe_tools.builds import with_apple_builds, with_windows_cuda
 from recipe_tools.cuda import PLATFORM, draft_cuda
 from recipe_tools.pins import Packages, Published, every_pin, group_pins, resolve_features, targets_of
-from recipe_tools.wheels import HOSTS, SOURCE_ONLY, Target, wheels_of
+from recipe_tools.wheels import SOURCE_ONLY, Target, wheels_of
 from tfsetup.model.base import minor_of, numbers
+from tfsetup.model.platforms import PLATFORMS
 from tfsetup.recipes.format1 import Cuda1, Group, Platform1, Recipe1, migrate
 from tfsetup.recipes.schema import Cuda, Limit, Recipe, SourcePin
 
@@ -24,11 +25,11 @@ def draft(minor: str, previous: Recipe | None, *, upgrade: bool = False) -> Reci
     if not release.patches:
         raise Unfit(f"the index has no final release of TensorFlow {minor}")
     limits = with_add_on_limits(previous.limits if previous else (), minor)
-    published = {platform: _published_on(platform, release) for platform in HOSTS}
+    published = {platform: _published_on(platform, release) for platform in PLATFORMS}
     resolved = _resolve_everywhere(published, limits, None if upgrade else previous)
     platforms = tuple(
         _describe(name, mine, () if published[name].patches == release.patches else published[name].patches)
-        for name in HOSTS
+        for name in PLATFORMS
         if (mine := {target: found for target, found in resolved.items() if target.platform == name})
     )
     if not platforms or platforms[0].name != PLATFORM:

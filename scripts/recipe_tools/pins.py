@@ -15,8 +15,9 @@ from packaging.version import Version
 from uv import find_uv_bin
 
 from recipe_tools import Unfit
-from recipe_tools.wheels import HOSTS, SOURCE_ONLY, Target, wheels_of
+from recipe_tools.wheels import SOURCE_ONLY, Target, wheels_of
 from tfsetup.model.base import minor_of, numbers
+from tfsetup.model.platforms import PLATFORMS
 from tfsetup.packages.platforms import for_python
 from tfsetup.recipes.format1 import Group, Pins1
 from tfsetup.recipes.schema import Limit, Recipe
@@ -74,7 +75,7 @@ def compile_with_uv(
         options = ["--no-config", "--only-binary", ":all:", "--no-header", "--annotation-style", "line"]
         _write_placeholders(folder)
         options += ["--resolution", strategy, "--find-links", ".", "-c", "limits", "-o", "out", "in"]
-        where = ["--python-platform", HOSTS[target.platform].uv, *for_python(f"{target.python}.99")]
+        where = ["--python-platform", PLATFORMS[target.platform].uv_name(), *for_python(f"{target.python}.99")]
         # Nothing is built, so uv need not look for the target's Python or fetch it.
         env = {**os.environ, "MACOSX_DEPLOYMENT_TARGET": "15.0", "UV_PYTHON_DOWNLOADS": "never", "PATH": ""}
         done = process.run([_UV, "pip", "compile", *where, *options], timeout=600, cwd=folder, env=env)

@@ -14,6 +14,7 @@ from remotezip import RemoteZip
 
 from recipe_tools import Unfit
 from tfsetup.model.base import numbers
+from tfsetup.model.platforms import PLATFORMS
 from tfsetup.packages.http import IndexSession
 from tfsetup.packages.indexes import load_index_settings
 from tfsetup.packages.simple_api import Index
@@ -21,26 +22,6 @@ from tfsetup.packages.simple_api import Index
 _OLD_MANYLINUX = {"manylinux1": "2.5", "manylinux2010": "2.12", "manylinux2014": "2.17"}
 # Old releases require these, which have no wheel. Each needs no other package, and builds without a compiler.
 SOURCE_ONLY = {"clang": "5.0", "gast": "0.2.2", "termcolor": "1.1.0", "wrapt": "1.12.1"}
-
-
-@dataclass(frozen=True)
-class Host:
-    """A platform, as uv, wheel tags and environment markers each name it."""
-
-    uv: str
-    tag: str
-    sys_platform: str
-    system: str
-    machine: str
-
-
-HOSTS = {
-    "linux-x86_64": Host("x86_64-manylinux_2_28", r"manylinux.*_x86_64", "linux", "Linux", "x86_64"),
-    "linux-aarch64": Host("aarch64-manylinux_2_28", r"manylinux.*_aarch64", "linux", "Linux", "aarch64"),
-    "macos-aarch64": Host("aarch64-apple-darwin", r"macosx_.*_(arm64|universal2)", "darwin", "Darwin", "arm64"),
-    "macos-x86_64": Host("x86_64-apple-darwin", r"macosx_.*_(x86_64|intel|universal2)", "darwin", "Darwin", "x86_64"),
-    "windows-x86_64": Host("x86_64-pc-windows-msvc", r"win_amd64", "win32", "Windows", "AMD64"),
-}
 
 
 @dataclass(frozen=True)
@@ -68,7 +49,7 @@ class Target:
             _floor_of_tag(tag.platform)
             for tag in wheel.tags
             if (tag.interpreter, tag.abi) in _interpreter_tags(self.python)
-            and (tag.platform == "any" or re.fullmatch(HOSTS[self.platform].tag, tag.platform))
+            and (tag.platform == "any" or re.fullmatch(PLATFORMS[self.platform].wheel_tags, tag.platform))
         ]
         floor = min(floors, key=numbers, default=None)
         if floor is None or numbers(floor) > numbers(self.floor):
@@ -96,16 +77,7 @@ class Target:
 
     def needs(self, name: str, version: str, extra: str = "") -> list[Requirement]:
         """What this target's own wheel requires. TensorFlow's wheels of one release disagree on that."""
-        host = HOSTS[self.platform]
-        markers = {
-            "extra": extra,
-            "os_name": "nt" if host.system == "Windows" else "posix",
-            "platform_machine": host.machine,
-            "platform_system": host.system,
-            "sys_platform": host.sys_platform,
-            "python_version": self.python,
-            "python_full_version": f"{self.python}.99",
-        }
+        markers = PLATFORMS[self.platform].marker_environment(self.python) | {"extra": extra}
         wheel = self.wheel(name, version)
         requirements = () if wheel.source_sha256 else _requirements_in(wheel.url)
         return [need for need in requirements if need.marker is None or need.marker.evaluate(markers)]

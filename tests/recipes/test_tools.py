@@ -16,18 +16,19 @@ from recipe_tools.gpu_code import common_code
 from recipe_tools.pins import group_pins
 from recipe_tools.prove import prove
 from recipe_tools.steps import Step, steps_of
-from recipe_tools.wheels import HOSTS, Target, Wheel
+from recipe_tools.wheels import Target, Wheel
 from support.running import run
 from uv import find_uv_bin
 
 from tfsetup.accelerators.cuda.fatbin import FatBinary
+from tfsetup.model.platforms import PLATFORMS
 from tfsetup.recipes.format1 import Pins1
 from tfsetup.recipes.load import load_recipes
 from tfsetup.recipes.schema import Limit, Pins, Ptx
 
 BY_MINOR = {recipe.minor: recipe for recipe in load_recipes().releases}
 RECIPE = BY_MINOR["2.22"]
-TARGETS = [Target(*cell) for cell in itertools.product(list(HOSTS)[:3], ("3.9", "3.10", "3.11"))]
+TARGETS = [Target(*cell) for cell in itertools.product(list(PLATFORMS)[:3], ("3.9", "3.10", "3.11"))]
 PACKAGES = st.dictionaries(st.sampled_from("ab"), st.sampled_from("12"))
 
 
@@ -39,7 +40,7 @@ def test_grouped_pins_give_each_target_exactly_its_own(resolved):
             pin
             for each in pins
             if each.feature == feature
-            and target.platform in (each.platforms or HOSTS)
+            and target.platform in (each.platforms or PLATFORMS)
             and target.python in (each.pythons or [target.python])
             for pin in each.packages.items()
         ]

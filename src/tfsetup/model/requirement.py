@@ -11,14 +11,10 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-_MARKERS_BY_OS = {
-    "linux": {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix"},
-    "macos": {"sys_platform": "darwin", "platform_system": "Darwin", "os_name": "posix"},
-    "windows": {"sys_platform": "win32", "platform_system": "Windows", "os_name": "nt"},
-}
-URL = r"(?:[a-z][a-z0-9+]*://\S+|(?:git\+)?\$\{\w+\}\S*)"  # a variable may hold all of it
+from tfsetup.model.platforms import platform_named
+
+URL = r"(?:[a-z][a-z0-9+]*://\S+|(?:git\+)?\$\{\w+\}\S*)"  # a variable may hold the whole URL
 FILE_URL = re.compile(r"(?<![\w+])file:///[^\s\[#]*")  # but not git+file
-_MACHINE_NAMES = {"macos-aarch64": "arm64", "windows-x86_64": "AMD64"}
 
 # The names under which the releases that recipes describe were published.
 OFFICIAL_BUILDS = frozenset(
@@ -27,17 +23,17 @@ OFFICIAL_BUILDS = frozenset(
         *("tensorflow-cpu-aws", "tensorflow-aarch64"),
     }
 )
-# Every distribution that writes the tensorflow/ folder, or stands for one that does.
+# Every distribution that writes the tensorflow/ folder, or that depends on one that does.
 TENSORFLOW_BUILDS = OFFICIAL_BUILDS | {
     *("tensorflow-rocm", "tensorflow-cuda13", "intel-tensorflow"),
     *("tf-nightly", "tf-nightly-cpu", "tf-nightly-gpu", "tf-nightly-intel", "tf-nightly-macos"),
 }
 KERAS_BUILDS = frozenset({"keras", "keras-nightly"})
-_FORKS_OF_TENSORFLOW = ("ai-edge-tensorflow",)  # these cannot stand for it, and write the tensorflow/ folder too
+_FORKS_OF_TENSORFLOW = ("ai-edge-tensorflow",)  # they write tensorflow/ too, but cannot replace TensorFlow
 
 
 def rival_builds(pinned: Collection[str]) -> dict[str, str]:
-    """The distributions that would write over one of those `pinned`, each with the folder that both own."""
+    """The distributions that would overwrite a `pinned` one, each with the folder that both write."""
     rivals = dict.fromkeys(_FORKS_OF_TENSORFLOW if pinned else (), "tensorflow/")
     if not KERAS_BUILDS.isdisjoint(pinned):
         rivals |= dict.fromkeys(KERAS_BUILDS, "keras/")
@@ -62,7 +58,7 @@ def name_of(line: str) -> str:
 
 
 def url_of(line: str) -> str | None:
-    """Where a line says that its package is, if it says so."""
+    """The URL in a line. None for a package that comes from an index."""
     if requirement := parse_named(line):
         return requirement.url
     return re.sub(r"\[[\w\s,.-]*\]$", "", line.removeprefix("-e ").partition(" ;")[0].strip())
@@ -85,18 +81,11 @@ def holds_on(marker: str, platform: str, python: str) -> bool:
 def applies(requirement: Requirement, platform: str, python: str, extra: str = "") -> bool:
     if requirement.marker is None:
         return True
-    environment = {
-        **platform_markers(platform),
-        "python_version": python,
-        "python_full_version": f"{python}.99",
-        "implementation_name": "cpython",
-        "platform_python_implementation": "CPython",
-        "extra": extra,
-    }
+    environment = platform_named(platform).marker_environment(python) | {"extra": extra}
     try:
         return requirement.marker.evaluate(environment)
     except (ValueError, KeyError):
-        return True  # uv has the last word on a marker that cannot be compared
+        return True  # uv decides about a marker that cannot be evaluated here
 
 
 def logical_lines(text: str) -> list[tuple[int, str]]:
@@ -119,9 +108,7 @@ def other_requirements(lines: Iterable[str], builds: Collection[str] = TENSORFLO
 
 
 def platform_markers(platform: str) -> dict[str, str]:
-    """What environment markers call a platform such as "macos-aarch64"."""
-    system, _, arch = platform.partition("-")
-    return {**_MARKERS_BY_OS[system], "platform_machine": _MACHINE_NAMES.get(platform, arch)}
+    return platform_named(platform).markers
 
 
 @functools.cache

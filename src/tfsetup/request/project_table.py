@@ -9,11 +9,11 @@ import tomli
 from msgspec.structs import replace
 
 from tfsetup.model.errors import BadInput
+from tfsetup.model.platforms import PLATFORMS as PLATFORMS
 from tfsetup.model.request import Request, Settings, Sources
 from tfsetup.request.requirements import RequirementList
 from tfsetup.request.values import parse_devices, parse_driver, parse_memory_limit, parse_release
 
-PLATFORMS = ("linux-x86_64", "linux-aarch64", "macos-aarch64", "macos-x86_64", "windows-x86_64")
 _FIX = "Correct that line. docs/teams.md lists the keys."
 _SPELLED_OTHERWISE = {
     "gpu": 'target = "gpu"',

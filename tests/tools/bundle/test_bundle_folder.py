@@ -75,7 +75,7 @@ def test_a_folder_with_other_files_is_left_alone(tmp_path):
 def test_the_oldest_machine_decides_which_wheels_fit():
     machines = [Machine("linux", "aarch64", libc=Libc("glibc", version)) for version in ("2.39", "2.34")]
     target = target_of(machines, "3.12")
-    ranks = target.ranks()
+    ranks = {tag: rank for rank, tag in enumerate(target.supported_tags())}
     assert target.uv_platform == "aarch64-manylinux_2_34"
     assert (
         ranks[Tag("cp312", "cp312", "manylinux2014_aarch64")] < ranks[Tag("cp312", "cp312", "manylinux_2_34_aarch64")]

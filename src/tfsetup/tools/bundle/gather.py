@@ -66,7 +66,7 @@ def _build(entry: LockEntry, choice: Choice, uv: Uv, scratch: Path) -> Wheel:
 
 def _check_fit(wheel: Wheel, target: Target, machines: Sequence[Machine]) -> None:
     tags = parse_wheel_filename(wheel.file_name)[3]
-    if tags.isdisjoint(target.ranks()):
+    if tags.isdisjoint(target.supported_tags()):
         problem = f"Here it becomes {wheel.file_name}, which is not for Python {target.python} on that platform."
     elif any(tag.platform.startswith("linux") for tag in tags) and (older := _older_glibc(machines)):
         problem = f"It has compiled parts, and the target's glibc {older} is older than this machine's."

@@ -1,23 +1,23 @@
-"""Pins by hash what root installs on a target for tfsetup itself, for any Linux and any Python that it runs on."""
+"""Pins tfsetup's own dependencies by hash, for any Linux target. Root installs them there."""
 
 import importlib.metadata
 import io
-import itertools
 import re
 import tempfile
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
-import msgspec
 import tomlkit
-from packaging.markers import Marker
 from packaging.metadata import parse_email
+from packaging.pylock import Package, PackageWheel
 
 from tfsetup.model.errors import BadInput
+from tfsetup.model.platforms import PLATFORMS
 from tfsetup.packages.indexes import load_index_settings
 from tfsetup.packages.platforms import for_python
+from tfsetup.packages.published import packages_in
 from tfsetup.packages.uv import Uv
 from tfsetup.packages.uv_failures import UvFailure
 from tfsetup.system import process
@@ -26,42 +26,21 @@ from tfsetup.tools.provision.source import Carried, Location
 
 BUILD_REQUIREMENTS = ("hatchling>=1.27",)  # as in pyproject.toml
 _PYTHONS = [f"3.{minor}" for minor in range(10, 20)]
-_ARCHITECTURES = ("x86_64", "aarch64")
+_LINUXES = (PLATFORMS["linux-x86_64"], PLATFORMS["linux-aarch64"])
+_TARGETS = [linux.marker_environment(python, patch=0) for linux in _LINUXES for python in _PYTHONS]
 # Leaves out PyPy, free-threaded builds and musl, which TensorFlow has no wheels for. Each hash costs user data.
 _FOR_A_TARGET = re.compile(r"-(cp3\d+-(cp3\d+|abi3)|[py23.]+-none)-(any|manylinux\S*_(x86_64|aarch64)\S*)\.whl$")
 _SECONDS_TO_RESOLVE = 120
 
 
-class _Wheel(msgspec.Struct):
-    hashes: dict[str, Annotated[str, msgspec.Meta(pattern="^[0-9a-f]+$")]] = {}
-    url: str = ""
-    path: str = ""
-    name: str = ""
-
-    @property
-    def location(self) -> str:
-        return self.name or self.path or self.url.partition("?")[0]
-
-
-class _Package(msgspec.Struct):
-    name: str
-    version: str = ""
-    marker: str = ""
-    wheels: list[_Wheel] = []
-
-
-class _Pylock(msgspec.Struct):
-    packages: list[_Package] = []
-
-
 class ToolLock(NamedTuple):
     lines: tuple[str, ...]  # of a requirements file
     why_unlocked: str | None = None
-    short_lines: tuple[str, ...] = ()  # the same, but a package that has a pure Python wheel is held to that
+    short_lines: tuple[str, ...] = ()  # the same, with only the pure Python wheel of a package that has one
 
 
 def lock_tools(source: Location | Carried, index_url: str | None) -> ToolLock:
-    """Asks the targets' index first. This machine may not reach it, and a mirror's files have the same hashes."""
+    """Asks the targets' index. If this machine cannot reach it, the default index has the same hashes."""
     requirements = _requirements_of(source)
     for index in dict.fromkeys([index_url, None]):
         lock = _resolve(requirements, Uv(load_index_settings(index)))
@@ -99,50 +78,32 @@ def _resolve(requirements: Sequence[str], uv: Uv) -> ToolLock:
         )
         if not finished.ok:
             return ToolLock(tuple(requirements), UvFailure(finished).cause.summary)
-        packages = msgspec.toml.decode(answer.read_bytes(), type=_Pylock).packages
-    lines = tuple(filter(None, map(_line, packages)))
+        packages = packages_in(answer.read_bytes())
+    lines = tuple(_lines(packages, prefer_pure=False))
     if bare := [line for line in lines if "--hash=" not in line]:
         return ToolLock(tuple(requirements), f"the index gives no hash for {bare[0]}")
-    return ToolLock(lines, short_lines=tuple(filter(None, map(_line, map(_pure_if_possible, packages)))))
-
-
-def _pure_if_possible(package: _Package) -> _Package:
-    pure = [wheel for wheel in package.wheels if wheel.location.endswith("-none-any.whl")]
-    return msgspec.structs.replace(package, wheels=pure or package.wheels)
+    return ToolLock(lines, short_lines=tuple(_lines(packages, prefer_pure=True)))
 
 
 def _running_versions() -> str:
-    """uv keeps these where it can. They are known to work, and a file written again then changes nothing on a host."""
+    """A pylock.toml of the versions that run now, for uv to prefer. They work, and keep the output stable."""
     found = (distribution.metadata for distribution in importlib.metadata.distributions())
-    packages = [{"name": each["Name"], "version": each["Version"]} for each in found if "Version" in each]
+    packages = [{"name": fields["Name"], "version": fields["Version"]} for fields in found if "Version" in fields]
     return tomlkit.dumps({"lock-version": "1.0", "created-by": "tfsetup", "packages": packages})
 
 
-def _line(package: _Package) -> str | None:
-    """None for a package that no target needs."""
-    needed = [
-        not package.marker or Marker(package.marker).evaluate(_target(python, arch))
-        for python, arch in itertools.product(_PYTHONS, _ARCHITECTURES)
-    ]
-    if not any(needed):
-        return None
-    hashes = {
-        f"--hash=sha256:{wheel.hashes['sha256']}"
-        for wheel in package.wheels
-        if "sha256" in wheel.hashes and _FOR_A_TARGET.search(wheel.location)
-    }
-    marker = [] if all(needed) else [";", package.marker]
-    return " ".join([f"{package.name}=={package.version}", *marker, *sorted(hashes)])
+def _lines(packages: Sequence[Package], *, prefer_pure: bool) -> Iterator[str]:
+    """One pinned line for each package that some target needs."""
+    for package in packages:
+        needed = [package.marker is None or package.marker.evaluate(target) for target in _TARGETS]
+        if any(needed):
+            marker = [] if all(needed) else [";", str(package.marker).replace('"', "'")]
+            hashes = _hash_options(package.wheels or (), prefer_pure)
+            yield " ".join([f"{package.name}=={package.version or ''}", *marker, *hashes])
 
 
-def _target(python: str, arch: str) -> dict[str, str]:
-    return {
-        "python_version": python,
-        "python_full_version": f"{python}.0",
-        "platform_machine": arch,
-        "implementation_name": "cpython",
-        "platform_python_implementation": "CPython",
-        "os_name": "posix",
-        "sys_platform": "linux",
-        "platform_system": "Linux",
-    }
+def _hash_options(wheels: Sequence[PackageWheel], prefer_pure: bool) -> list[str]:
+    if prefer_pure:
+        wheels = [wheel for wheel in wheels if wheel.filename.endswith("-none-any.whl")] or wheels
+    digests = {wheel.hashes.get("sha256", "") for wheel in wheels if _FOR_A_TARGET.search(wheel.filename)}
+    return [f"--hash=sha256:{digest}" for digest in sorted(digests) if re.fullmatch("[0-9a-f]+", digest)]
