@@ -3,14 +3,14 @@
 import contextlib
 import dataclasses
 import re
+import warnings
 from dataclasses import dataclass
-from html.parser import HTMLParser
-from pathlib import Path
-from urllib.parse import unquote, urljoin, urlsplit
-from urllib.request import url2pathname
+from urllib.parse import urljoin
 
 import msgspec
 import requests
+from mousebender import simple
+from msgspec.structs import replace
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
 
@@ -18,14 +18,15 @@ from tfsetup.model.codes import Code
 from tfsetup.model.errors import BadInput, InstallFailed
 from tfsetup.model.placeholders import concealed
 from tfsetup.model.redact import redact
+from tfsetup.model.requirement import path_of
 from tfsetup.packages.http import IndexSession
 from tfsetup.packages.indexes import PUBLIC_INDEX, IndexSettings
 
 MAX_LISTING_BYTES = 64 * 2**20  # TensorFlow's has under 1 MiB
 _SECONDS = 15
 _RETRIES = 2
-_JSON = "application/vnd.pypi.simple.v1+json"
-_ACCEPT = f"{_JSON}, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1"
+_ACCEPT = f"{simple.ACCEPT_JSON_V1}, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1"
+_FRAGMENT_WITHOUT_HASH = re.compile(r"""(?<!&)#[^\s"'=#>]*(?=[\s"'>])""")
 _CHECK_THE_URL = "Check the index's URL, which usually ends in /simple, or name another with --index-url."
 
 
@@ -40,21 +41,6 @@ class IndexFile(msgspec.Struct, frozen=True, rename="kebab"):
 
 class _Listing(msgspec.Struct):
     files: list[IndexFile]
-
-
-class _Links(HTMLParser):
-    def __init__(self) -> None:
-        super().__init__()
-        self.files: list[IndexFile] = []
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        found = dict(attrs)
-        if tag == "a" and (url := found.get("href")):
-            name = unquote(url.partition("#")[0].partition("?")[0].rpartition("/")[2])
-            hashes = dict(re.findall(r"#(sha256)=([0-9a-f]{64})", url))
-            self.files.append(
-                IndexFile(name, url, "data-yanked" in found, found.get("data-requires-python"), None, hashes)
-            )
 
 
 @dataclass(frozen=True)
@@ -72,16 +58,19 @@ class Index:
 
     def files_on(self, page: str, project: str) -> list[IndexFile]:
         try:
-            content, is_json, base = self._read_folder(page) if page.startswith("file:") else self._fetch(page)
-            files = msgspec.json.decode(content, type=_Listing).files if is_json else _links_in(content)
-            return [msgspec.structs.replace(file, url=urljoin(base, file.url)) for file in files]
+            if page.startswith("file:"):
+                content, is_json, base = (path_of(page) / "index.html").read_bytes(), False, page
+            else:
+                content, is_json, base = self._fetch(page)
+            listing = msgspec.json.decode(content) if is_json else _parse_html(content, project)
+            return [replace(file, url=urljoin(base, file.url)) for file in msgspec.convert(listing, _Listing).files]
         except requests.exceptions.SSLError:
             fix = "Point SSL_CERT_FILE at your certificate authority's file."
             raise self._failure("tls-untrusted", "has a certificate that is not trusted", fix) from None
         except OSError as error:  # all of requests' errors are of this kind
             what = "cannot be read" if page.startswith("file:") else f"gave no answer ({type(error).__name__})"
             raise self._failure("network-failed", what, "Check the network, or use --index-url.") from None
-        except (ValueError, RecursionError):
+        except (ValueError, RecursionError, simple.UnsupportedAPIVersion):
             raise self._failure("index-unavailable", f"has a malformed list for {project}", _CHECK_THE_URL) from None
 
     def _fetch(self, page: str) -> tuple[bytes, bool, str]:
@@ -100,10 +89,6 @@ class Index:
                     raise self._failure("index-unavailable", f"sent over {MAX_LISTING_BYTES >> 20} MiB", _CHECK_THE_URL)
             return bytes(content), "json" in reply.headers.get("Content-Type", ""), reply.url
 
-    @staticmethod
-    def _read_folder(page: str) -> tuple[bytes, bool, str]:
-        return (Path(url2pathname(urlsplit(page).path)) / "index.html").read_bytes(), False, page
-
     def _failure(self, code: Code, what: str, fix: str) -> InstallFailed:
         return InstallFailed(code, f"the index {redact(concealed(self.url))} {what}", fix)
 
@@ -113,13 +98,14 @@ def hashes_on_pages(name: str, version: str, indexes: IndexSettings) -> tuple[st
     found = []
     for page in (url for url in indexes.find_links if url.startswith(("http:", "https:"))):
         for file in Index(dataclasses.replace(indexes, index_url=page)).files_on(page, name):
+            digest = re.match("[0-9a-f]{64}", file.hashes.get("sha256", ""))
             with contextlib.suppress(InvalidWheelFilename):
-                if parse_wheel_filename(file.filename)[:2] == (name, Version(version)) and "sha256" in file.hashes:
-                    found.append(f"sha256:{file.hashes['sha256']}")
+                if digest and parse_wheel_filename(file.filename)[:2] == (name, Version(version)):
+                    found.append(f"sha256:{digest[0]}")
     return tuple(sorted(found))
 
 
-def _links_in(content: bytes) -> list[IndexFile]:
-    parser = _Links()
-    parser.feed(content.decode("utf-8", "replace"))
-    return parser.files
+def _parse_html(content: bytes, project: str) -> simple.ProjectDetails:
+    # mousebender warns of every new minor version of the API, and takes every fragment of a link for a hash.
+    warnings.simplefilter("ignore", simple.APIVersionWarning)
+    return simple.from_project_details_html(_FRAGMENT_WITHOUT_HASH.sub("", content.decode("utf-8", "replace")), project)
