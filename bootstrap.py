@@ -1,10 +1,11 @@
 """Runs tfsetup, or its tests, from a clone with nothing but Python 3.9 or later. Not even pip is needed.
 
     python3 bootstrap.py install [OPTIONS]    or any other tfsetup command
-    python3 bootstrap.py test [PYTEST OPTIONS]
+    python3 bootstrap.py test [--newest] [PYTEST OPTIONS]
     python3 bootstrap.py lint
 
-All that it sets up goes into .tools/ beside this file.
+All that it sets up goes into .tools/ beside this file. `--newest` tests with the newest uv and typer, even where
+pyproject.toml does not allow them yet.
 """
 
 from __future__ import annotations
@@ -31,6 +32,7 @@ EXE = ".exe" if os.name == "nt" else ""
 UV = TOOLS / "uv" / f"uv{EXE}"
 PYTHON = TOOLS / "env" / ("Scripts" if os.name == "nt" else "bin") / f"python{EXE}"
 UV_SERIES = "0.13"
+CAPPED_PACKAGES = ("uv", "typer")
 PUBLIC_INDEX = "https://pypi.org/simple"
 SECONDS_PER_READ = 60
 
@@ -134,6 +136,14 @@ def set_up(groups: list[str]) -> None:
     stamp.write_text(state)
 
 
+def lift_caps() -> None:
+    for stamp in (TOOLS / "env").glob("ready-*"):
+        stamp.unlink()  # so the next run goes back to the versions that pyproject.toml allows
+    install = [UV, "pip", "install", "--upgrade", "--compile-bytecode", "-p", PYTHON, *CAPPED_PACKAGES]
+    if not succeeds(install, setup_environment()):
+        raise Failure("the newest uv and typer could not be installed")
+
+
 def lint() -> int:
     checks = (["ruff", "check", "."], ["ruff", "format", "--check", "."], ["mypy"], ["lint-imports"])
     passed = [succeeds([PYTHON.with_name(name + EXE), *options], dict(os.environ)) for name, *options in checks]
@@ -144,6 +154,9 @@ def main(arguments: list[str]) -> int:
     task = arguments[0] if arguments else ""
     try:
         set_up({"test": ["test"], "lint": ["test", "lint"]}.get(task, []))
+        if arguments[:2] == ["test", "--newest"]:
+            lift_caps()
+            arguments = [task, *arguments[2:]]
     except (Failure, OSError, configparser.Error) as error:
         print(f"error: {error}\n  Check the network, and PIP_INDEX_URL if you use a mirror.", file=sys.stderr)
         return 4

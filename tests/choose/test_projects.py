@@ -10,7 +10,8 @@ from support.running import python_in, require_python, tfsetup
 from tfsetup.model.base import minor_of
 
 CASES = json.loads(Path(__file__).with_name("projects.json").read_text())
-every_case = pytest.mark.parametrize("case", CASES, ids=[case["name"] for case in CASES])
+# It takes the newest release, whose wheels other slow tests fetch too.
+INSTALLED_IN_CI = "a dependency with no wheel"
 
 
 def install(case, folder, *options):
@@ -26,14 +27,18 @@ def install(case, folder, *options):
 
 
 @pytest.mark.slow
-@every_case
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
 def test_it_resolves(case, tmp_path):
     added = {change.split()[1] for change in install(case, tmp_path, "--dry-run")["changes"]}
     assert {module.partition(".")[0].replace("_", "-") for module in case["expect"].get("imports", ())} <= added
 
 
-@pytest.mark.long
-@every_case
+def marked(case):
+    mark = pytest.mark.slow if case["name"] == INSTALLED_IN_CI else pytest.mark.long
+    return pytest.param(case, marks=mark, id=case["name"])
+
+
+@pytest.mark.parametrize("case", [marked(case) for case in CASES])
 def test_it_installs_verifies_and_imports(case, tmp_path):
     try:
         assert install(case, tmp_path)["state"] == "verified"

@@ -62,7 +62,6 @@ def test_a_variable_in_a_url_comes_from_the_host_and_outlasts_a_reboot(debian):
     debian.run("grep", "-r", "plantedword", "/opt/tfsetup", "/var/lib/tfsetup", LOG, expect=1)
 
 
-@pytest.mark.long
 def test_it_gives_up_after_two_reboots_and_a_start_up_script_cannot_loop(debian):
     debian.run("ln", "-sf", "bash", "/bin/sh")  # as on RHEL
     paste(debian, driver_exits="6 6 6", expect=6)
