@@ -1,9 +1,13 @@
+import functools
+import os
 import shutil
 import signal
 import sys
+from importlib.metadata import version
 
 import pytest
 from hypothesis import settings
+from support.once import made_once
 from support.running import REAL_RELEASE, ROOT, missing, run, tfsetup
 from support.team import Team
 from support.tiny import Tiny
@@ -18,9 +22,19 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since a worker often waits: for the disk, or for a time limit that is under test."""
+    return (os.cpu_count() or 1) + 1
+
+
+def pytest_report_header():
+    return ", ".join(f"{name} {version(name)}" for name in ("uv", "typer"))
+
+
 @pytest.fixture(scope="session")
 def cpu_venv(tmp_path_factory):
-    """A real TensorFlow for the CPU. Shared: a test that changes it must put it back."""
+    """A real TensorFlow for the CPU, for slow tests. Shared: a test that changes it must put it back."""
     venv = tmp_path_factory.mktemp("cpu") / "venv"
     tfsetup("install", "--tf", REAL_RELEASE, "--no-verify", "--venv", venv)
     yield venv
@@ -36,25 +50,30 @@ def gpu_venv(tmp_path_factory):
     shutil.rmtree(venv)
 
 
-def _command_at(commit, folder):
+def _install_commit(commit, folder):
     if run("git", "archive", "-o", folder / "code.tar", commit, cwd=ROOT, expect=None).returncode:
         missing("a clone with its whole history")
     run("tar", "-xf", "code.tar", cwd=folder)
     run(find_uv_bin(), "venv", "--no-project", "--python", sys.executable, folder / "env")
     run(find_uv_bin(), "pip", "install", "--python", folder / "env/bin/python", folder)
+    run(folder / "env/bin/tfsetup", "--help", env={"PYTHONDONTWRITEBYTECODE": None})  # or each run would compile it
+
+
+def _command_at(commit, tmp_path_factory):
+    folder = made_once(tmp_path_factory, commit, functools.partial(_install_commit, commit))
     return [folder / "env/bin/tfsetup"]
 
 
 @pytest.fixture(scope="session")
 def released(tmp_path_factory):
     """The command of tfsetup 0.1.0 as it was released, from this repository's history."""
-    return _command_at("c0a32f8", tmp_path_factory.mktemp("released"))
+    return _command_at("c0a32f8", tmp_path_factory)
 
 
 @pytest.fixture(scope="session")
 def last_released(tmp_path_factory):
     """Likewise, of 0.2.0."""
-    return _command_at("503a3dc", tmp_path_factory.mktemp("last-released"))
+    return _command_at("503a3dc", tmp_path_factory)
 
 
 @pytest.fixture

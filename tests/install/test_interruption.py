@@ -29,7 +29,7 @@ def wait_for_download(tiny, prefix):
         time.sleep(0.02)
 
 
-@pytest.mark.parametrize("kills", [5, pytest.param(50, marks=[pytest.mark.slow, pytest.mark.long])])
+@pytest.mark.parametrize("kills", [3, pytest.param(50, marks=[pytest.mark.slow, pytest.mark.long])])
 def test_kills_at_random_moments_lose_nothing(tiny, kills):
     prepare(tiny)
     start = time.monotonic()

@@ -21,7 +21,16 @@ def kill_an_upgrade(tiny, step=12):
 def test_the_new_files_and_the_journal_are_on_the_disk_before_any_old_file_goes(tiny, files):
     tiny.index.wheels.update([make_wheel("many", "1.0", {f"many/m{number}.py": "" for number in range(files)})])
     install(tiny, "--tf", "3.0")
-    trace = [require("strace"), "-f", "-y", "-o", tiny.root / "calls", "-e", "trace=fsync,syncfs,%file"]
+    trace = [
+        require("strace"),
+        "-f",
+        "--seccomp-bpf",
+        "-y",
+        "-o",
+        tiny.root / "calls",
+        "-e",
+        "trace=fsync,syncfs,%file",
+    ]
     run(*trace, *TFSETUP, *tiny.install_arguments("--tf", "3.1", "many"), env=tiny.env)
     new_file = r"syncfs\(" if files > 1 else r"fsync\(.*new/lib/.*many/m0\.py"
     steps = [new_file, r"fsync\(.*journal\.json", r"fsync\(.*\.tfsetup-work>", r"rename.*venv/tfsetup/manifest\.json"]

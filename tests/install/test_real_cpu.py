@@ -29,6 +29,7 @@ def test_without_a_gpu_it_says_why_installs_and_verifies(tmp_path):
     assert_installs_for_the_cpu([sys.executable, "-m", "tfsetup"], tmp_path / "work")
 
 
+@slow
 def test_the_first_import_compiles_next_to_nothing(cpu_venv):
     code = (
         "import os, sys, tensorflow as tf; tf.keras.Sequential\n"

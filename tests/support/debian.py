@@ -4,7 +4,6 @@ Each command gets its own mount and process namespaces, so no mount outlives it,
 host's package manager, modules or init.
 """
 
-import functools
 import os
 import shutil
 import ssl
@@ -13,6 +12,7 @@ import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
+from support.once import made_once
 from support.running import missing, require, run
 
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -81,7 +81,7 @@ class DebianRoot:
         self.sh(f"DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends {' '.join(packages)}")
 
     def copy(self, folder):
-        run("cp", "-a", "--reflink=auto", self.folder, folder)
+        run("cp", "-a", "--reflink=auto", "--no-target-directory", self.folder, folder)
         return DebianRoot(Path(folder))
 
 
@@ -94,19 +94,22 @@ def hosts_mirror():
 
 def fresh_debian(tmp_path_factory):
     """Debian 12 with no Python. Shared: tests work in a copy."""
-    return _bootstrapped(tmp_path_factory.getbasetemp())
+    return DebianRoot(made_once(tmp_path_factory, "debian", _bootstrap))
 
 
 def debian_with_python(tmp_path_factory):
-    return _with_python(tmp_path_factory.getbasetemp())
+    def add_python(folder):
+        debian = fresh_debian(tmp_path_factory).copy(folder)
+        debian.sh("apt-get update")
+        debian.apt_install("python3-venv", "ca-certificates")
+
+    return DebianRoot(made_once(tmp_path_factory, "debian-python", add_python))
 
 
-@functools.cache
-def _bootstrapped(base):
+def _bootstrap(folder):
     if os.geteuid() != 0 or os.uname().machine != "x86_64":
         missing("root on x86_64")
-    debian = DebianRoot(base / "debian")
-    debian.folder.mkdir()
+    debian = DebianRoot(folder)
     debootstrap = [require("debootstrap"), "--variant=minbase", "bookworm", debian / "", *hosts_mirror()]
     run(require("unshare"), "--mount", "--propagation", "private", *debootstrap)
     debian.enter.write_text(_ENTER)
@@ -120,12 +123,3 @@ def _bootstrapped(base):
     debian.write("/etc/dpkg/dpkg.cfg.d/fast", "force-unsafe-io\n")
     debian.write("/usr/sbin/policy-rc.d", "#!/bin/sh\nexit 101\n", 0o755)
     debian.sh("apt-get clean")
-    return debian
-
-
-@functools.cache
-def _with_python(base):
-    debian = _bootstrapped(base).copy(base / "debian-python")
-    debian.sh("apt-get update")
-    debian.apt_install("python3-venv", "ca-certificates")
-    return debian

@@ -20,6 +20,7 @@ PLATFORM = "-".join(host_platform())
 PYTHON = "{}.{}".format(*sys.version_info)
 CUDA_PINS = {"nvidia-cuda-runtime-cu12": "12.1", "nvidia-cudnn-cu12": "9.1", "nvidia-cuda-nvcc-cu12": "12.1"}
 NUMPY_PINS = {"3.0.1": "1.0", "3.1.0": "2.0"}
+_FOREIGN = ("PIP_", "UV_", "SSL_CERT_")  # this machine's settings for reaching a real index
 
 
 @functools.cache
@@ -140,7 +141,7 @@ class Tiny:
         self.recipes = root / "recipes"
         write_recipes(self.recipes)
         self.index = Index(tiny_wheels())
-        foreign = {name: None for name in os.environ if name.startswith(("PIP_", "UV_")) or "proxy" in name.lower()}
+        foreign = {name: None for name in os.environ if name.startswith(_FOREIGN) or "proxy" in name.lower()}
         self.env = foreign | {
             "UV_CACHE_DIR": new_uv_cache(root / "cache"),
             "UV_DEFAULT_INDEX": self.index.url,

@@ -22,6 +22,7 @@ def failures(report):
     return {check.name: check.detail for check in report.checks if not check.ok}
 
 
+@pytest.mark.slow
 def test_a_healthy_read_only_venv_passes_in_hostile_surroundings_and_stays_untouched(cpu_venv, tmp_path):
     venv = overlay_venv(tmp_path / AWKWARD_NAME, cpu_venv)
     copy_manifest(cpu_venv, venv)
@@ -47,6 +48,7 @@ def test_a_healthy_read_only_venv_passes_in_hostile_surroundings_and_stays_untou
     assert list(scratch.iterdir()) == []
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("own_cache")
 def test_a_crash_and_wrong_values_fail_only_their_own_checks(cpu_venv, tmp_path):
     damage = """

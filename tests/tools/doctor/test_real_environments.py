@@ -54,6 +54,7 @@ def snapshot(folder):
     return {path: path.lstat().st_mtime_ns for path in folder.rglob("*")}
 
 
+@pytest.mark.slow
 def test_a_healthy_venv_gets_no_fault_and_is_not_touched(cpu_venv):
     before = snapshot(cpu_venv)
     result = tfsetup("doctor", "--venv", cpu_venv, "--json").json

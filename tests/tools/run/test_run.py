@@ -81,6 +81,7 @@ def test_placement_leaves_the_users_own_sitecustomize_working(venv, tmp_path):
     assert run_in(venv, "--placement", "python", "-c", code, env={"PYTHONPATH": tmp_path}).stdout == "True\n"
 
 
+@pytest.mark.slow
 def test_overrides_beat_the_shell_which_beats_the_venv(cpu_venv, tmp_path):
     venv = bare_venv(tmp_path / "venv", sys.executable)
     settings = {"CUDA_VISIBLE_DEVICES": "0", "CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_HOME": "$VIRTUAL_ENV/cuda"}
@@ -114,6 +115,7 @@ def test_bad_requests_start_nothing(venv, arguments, status, code):
     assert result.json["error"]["code"] == code
 
 
+@pytest.mark.slow
 def test_placement_gives_a_table_in_place_of_the_flood(cpu_venv):
     arguments = ("run", "--venv", cpu_venv, "--placement", "--", "python", "-c", PINS_SOME_OPS)
     result = tfsetup(*arguments, env={"PYTHONUNBUFFERED": None}, expect=3)
