@@ -14,9 +14,8 @@ from tfsetup.model.placeholders import expanded
 from tfsetup.model.plan import PlannedBuild
 from tfsetup.model.redact import is_masked, with_escaped_login, without_credentials
 from tfsetup.model.request import Sources
-from tfsetup.packages.pip_config import origin_of, pip_file_settings, pip_variable_settings
-from tfsetup.packages.uv_config import is_on as is_on
-from tfsetup.packages.uv_config import plain_url, read_uv_config
+from tfsetup.packages.user_config import is_on as is_on
+from tfsetup.packages.user_config import origin_of, pip_file_settings, pip_variable_settings, plain_url, read_uv_config
 from tfsetup.system.files import write_by_rename
 
 PUBLIC_INDEX = "https://pypi.org/simple"

@@ -25,8 +25,7 @@ from tfsetup.model.requirement import (
 )
 from tfsetup.request.formats import conda
 from tfsetup.request.formats.declared import FIX, MAX_REQUIREMENTS, Declared, check_count
-from tfsetup.request.lines import is_conda_leftover, normal_form
-from tfsetup.request.pip_options import index_location, split_options, with_options
+from tfsetup.request.lines import index_location, is_conda_leftover, normal_form, split_options, with_options
 from tfsetup.system.files import read_user_text
 
 MAX_FILES = 100

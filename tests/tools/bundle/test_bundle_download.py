@@ -12,7 +12,7 @@ from tfsetup.model.errors import InstallFailed
 from tfsetup.model.progress import Progress
 from tfsetup.packages.indexes import IndexSettings
 from tfsetup.tools.bundle import download
-from tfsetup.tools.bundle.locate import Wheel
+from tfsetup.tools.bundle.gather import Wheel
 
 NAME = "a-1-py3-none-any.whl"
 CONTENT = bytes(range(256)) * 4096

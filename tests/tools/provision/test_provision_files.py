@@ -11,8 +11,7 @@ from support.running import AWKWARD_NAME, ROOT, require, run, tfsetup
 
 from tfsetup.model.errors import BadInput
 from tfsetup.packages.lock import read_lock
-from tfsetup.tools.provision import formats
-from tfsetup.tools.provision.script import Provisioning, render_script
+from tfsetup.tools.provision.script import Provisioning, ansible, cloud_init, dockerfile, render_script, shell
 from tfsetup.tools.provision.source import Carried, Location, parse_source
 
 URL = "https://example.org/tfsetup.git@v1"
@@ -30,10 +29,10 @@ def test_a_users_text_stays_text_in_every_format(name, arguments):
     order = order_for(f"/srv/a{name.replace(':', '')}", arguments)
     script = render_script(order) + "\n"
     assert settings_of(script) == [order.venv, *arguments]
-    assert script_in("shell", formats.shell(order)) == script
-    assert script_in("ansible", formats.ansible(order)) == script
-    assert script_in("dockerfile", formats.dockerfile(order, "debian:13", for_gpu=True)) == script
-    user_data = formats.cloud_init(order)
+    assert script_in("shell", shell(order)) == script
+    assert script_in("ansible", ansible(order)) == script
+    assert script_in("dockerfile", dockerfile(order, "debian:13", for_gpu=True)) == script
+    user_data = cloud_init(order)
     assert script_in("cloud-init", user_data) == script and user_data.isascii()
 
 
@@ -83,10 +82,10 @@ def test_cloud_init_fits_into_user_data_or_says_so():
         return order_for(arguments=[f"--with=package-{os.urandom(8).hex()}" for _ in range(count)])
 
     for count, encoding in ((0, "text/plain"), (400, "gz+b64")):
-        text = formats.cloud_init(with_packages(count))
+        text = cloud_init(with_packages(count))
         assert len(text.encode()) <= 16384 and yaml.safe_load(text)["write_files"][0]["encoding"] == encoding
     with pytest.raises(BadInput, match="AWS allows 16,384"):
-        formats.cloud_init(with_packages(2000))
+        cloud_init(with_packages(2000))
 
 
 def test_the_dockerfile_assumes_the_gpu_and_keeps_no_cache():

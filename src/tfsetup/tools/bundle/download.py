@@ -18,7 +18,7 @@ from tfsetup.model.progress import Progress
 from tfsetup.packages.http import IndexSession
 from tfsetup.packages.indexes import IndexSettings
 from tfsetup.system.files import has_hash
-from tfsetup.tools.bundle.locate import Wheel
+from tfsetup.tools.bundle.gather import Wheel
 
 _AT_ONCE = 4
 _PAUSES_BETWEEN_TRIES = (0.5, 2, 5, 0)

@@ -49,8 +49,7 @@ from tfsetup.tools.bundle.folder import (
     digest_of,
     read_contents,
 )
-from tfsetup.tools.bundle.gather import Gathered, gather
-from tfsetup.tools.bundle.locate import Wheel, locate_wheels
+from tfsetup.tools.bundle.gather import Gathered, Wheel, gather, locate_wheels
 from tfsetup.tools.bundle.own_wheel import WHEEL_NAME, build_own_wheel, own_requirements
 from tfsetup.tools.bundle.pythons import fetch_archive, is_missing_on
 

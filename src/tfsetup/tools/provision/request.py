@@ -1,6 +1,7 @@
 """Carries a request to machines that are not known yet."""
 
 import hashlib
+import shlex
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -13,12 +14,15 @@ from tfsetup.model.base import numbers
 from tfsetup.model.errors import BadInput
 from tfsetup.model.fixes import RetryWith
 from tfsetup.model.machine import Machine
-from tfsetup.model.request import Request
+from tfsetup.model.request import Request, Sources
+from tfsetup.model.requirement import name_of
+from tfsetup.packages.indexes import PUBLIC_INDEX
 from tfsetup.packages.lock import Lock
 from tfsetup.packages.project_lock import ProjectLock
+from tfsetup.packages.ties import tie_table
+from tfsetup.request.lines import FROM_CONDA
 from tfsetup.request.merge import without_gpu_options
 from tfsetup.request.options import InstallOptions
-from tfsetup.request.pip_options import as_project_file, as_requirements_file
 from tfsetup.system.files import read_user_text
 from tfsetup.tools.provision.script import FILES
 
@@ -110,3 +114,44 @@ def refuse_packages_beside(lock: ProjectLock, given: Request) -> None:
                 RetryWith("Or leave the project out", ("--no-project",)),
             ],
         )
+
+
+def as_requirements_file(request: Request) -> str:
+    """A file that gives the same request again. Its constraints are to be saved beside it, as constraints.txt."""
+    sources = request.sources
+    lines = _file_options(sources)
+    for line in request.requirements:
+        name = name_of(line)
+        settings = (each.partition(":")[2] for each in sources.config_settings if each.startswith(f"{name}:"))
+        options = [f"--hash={each}" for each in sources.hashes.get(line, ())]
+        options += [f"--config-settings={shlex.quote(each)}" for each in settings]
+        lines.append(" ".join([line, *options, *[FROM_CONDA] * (name in sources.from_conda)]))
+    return "".join(f"{line}\n" for line in [*lines, *["-c constraints.txt"] * bool(request.constraints)])
+
+
+def as_project_file(request: Request) -> str:
+    """A pyproject.toml with what no requirements file can say. Empty if there is nothing of that kind."""
+    import tomlkit
+
+    sources = request.sources
+    if not request.python_range and sources.rules == Sources():
+        return ""
+    table = tie_table(sources.ties, PUBLIC_INDEX)
+    order = [{"url": url or PUBLIC_INDEX} for url in sources.index_order]
+    table["index"] += [*order[:-1], *({**index, "default": True} for index in order[-1:])]
+    table |= {"override-dependencies": list(sources.overrides), "exclude-newer": sources.exclude_newer}
+    project = {"requires-python": request.python_range or "", "dependencies": []}
+    return tomlkit.dumps({"project": project, "tool": {"uv": {key: value for key, value in table.items() if value}}})
+
+
+def _file_options(sources: Sources) -> list[str]:
+    values = {
+        "--index-url": [sources.index_url] if sources.index_url else [],
+        "--extra-index-url": [*sources.extra_index_urls, *[PUBLIC_INDEX] * sources.with_default_index],
+        "--find-links": sources.find_links,
+        "--trusted-host": sources.trusted_hosts,
+        "--no-binary": sources.no_binary,
+        "--only-binary": sources.only_binary,
+    }
+    flags = ["--no-index"] * sources.no_index + ["--pre"] * sources.prereleases
+    return [*flags, *(f"{option} {value}" for option, each in values.items() for value in each)]

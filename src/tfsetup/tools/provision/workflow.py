@@ -24,9 +24,8 @@ from tfsetup.packages.project_lock import ProjectLock
 from tfsetup.packages.uv import Uv
 from tfsetup.system.files import write_by_rename
 from tfsetup.tools.bundle.pythons import find_download
-from tfsetup.tools.provision import formats
 from tfsetup.tools.provision.request import as_locked, carry, inputs_for_any_host
-from tfsetup.tools.provision.script import REQUIREMENT_FILES, Provisioning
+from tfsetup.tools.provision.script import REQUIREMENT_FILES, Provisioning, ansible, cloud_init, dockerfile, shell
 from tfsetup.tools.provision.source import Location, parse_source
 from tfsetup.tools.provision.tool_lock import ToolLock, lock_tools
 
@@ -170,10 +169,8 @@ def _driver_policy(request: Request) -> Literal["required", "optional", "no"]:
 
 def _render(kind: Format, provisioning: Provisioning, plan: Plan, image: str) -> str:
     if kind is Format.DOCKERFILE:
-        return formats.dockerfile(provisioning, image, for_gpu=accelerator_of(plan).is_gpu)
-    return {Format.SHELL: formats.shell, Format.CLOUD_INIT: formats.cloud_init, Format.ANSIBLE: formats.ansible}[kind](
-        provisioning
-    )
+        return dockerfile(provisioning, image, for_gpu=accelerator_of(plan).is_gpu)
+    return {Format.SHELL: shell, Format.CLOUD_INIT: cloud_init, Format.ANSIBLE: ansible}[kind](provisioning)
 
 
 def _has_credentials(provisioning: Provisioning) -> bool:
