@@ -17,11 +17,13 @@ def with_apple_builds(recipe: Recipe) -> Recipe:
     standard = next(build for build in recipe.builds_on(_APPLE) if build.accelerator == "cpu")
     if "tensorflow" in recipe.packages(standard, _APPLE, platform.pythons[0]):
         return recipe
-    on_apple = tuple(each for each in standard.platforms if each.name == _APPLE)
+    on_apple = tuple(platform for platform in standard.platforms if platform.name == _APPLE)
     builds = []
     for build in recipe.builds:
         if build is standard:
-            builds.append(replace(build, platforms=tuple(each for each in build.platforms if each not in on_apple)))
+            builds.append(
+                replace(build, platforms=tuple(platform for platform in build.platforms if platform not in on_apple))
+            )
             builds.append(Build("macos", "tensorflow-macos", "cpu", on_apple))
         else:
             builds.append(replace(build, distribution="tensorflow-macos") if build.accelerator == "metal" else build)
@@ -35,11 +37,14 @@ def with_windows_cuda(recipe: Recipe, previous: Recipe) -> Recipe:
         return recipe
     standard = next(build for build in recipe.builds if build.name == "standard")
     target = Target(_WINDOWS, recipe.pythons(standard, _WINDOWS)[-1])
-    platforms = tuple(each for each in standard.platforms if each.name == _WINDOWS)
+    platforms = tuple(platform for platform in standard.platforms if platform.name == _WINDOWS)
     build = replace(written, platforms=platforms, cuda=draft_cuda(target, recipe.version, written.cuda))
     return replace(recipe, builds=(*recipe.builds, build), pins=_shared_with(build.name, recipe.pins))
 
 
 def _shared_with(build: str, pins: tuple[Pins, ...]) -> tuple[Pins, ...]:
     """Gives `build` the pins of the standard build."""
-    return tuple(replace(each, builds=(*each.builds, build)) if "standard" in each.builds else each for each in pins)
+    return tuple(
+        replace(pin_set, builds=(*pin_set.builds, build)) if "standard" in pin_set.builds else pin_set
+        for pin_set in pins
+    )

@@ -12,7 +12,9 @@ from tfsetup.recipes.schema import Evidence, Recipe
 def with_evidence(recipe: Recipe) -> Recipe:
     """Marks what qualification covers: Linux x86-64, and each of its CUDA stacks."""
     evidence = _mark(passed=_runs_on_linux(recipe))
-    platforms = tuple(replace(each, evidence=evidence) if each.name == PLATFORM else each for each in recipe.platforms)
+    platforms = tuple(
+        replace(platform, evidence=evidence) if platform.name == PLATFORM else platform for platform in recipe.platforms
+    )
     recipe = replace(recipe, platforms=platforms)
     if (cuda := recipe.cuda) is None:
         return recipe

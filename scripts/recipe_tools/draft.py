@@ -1,6 +1,7 @@
 """Drafts a recipe from a release's wheels, around what a maintainer has written into it."""
 
 import sys
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from msgspec.structs import asdict, replace
@@ -27,11 +28,7 @@ def draft(minor: str, previous: Recipe | None, *, upgrade: bool = False) -> Reci
     limits = with_add_on_limits(previous.limits if previous else (), minor)
     published = {platform: _published_on(platform, release) for platform in PLATFORMS}
     resolved = _resolve_everywhere(published, limits, None if upgrade else previous)
-    platforms = tuple(
-        _describe(name, mine, () if published[name].patches == release.patches else published[name].patches)
-        for name in PLATFORMS
-        if (mine := {target: found for target, found in resolved.items() if target.platform == name})
-    )
+    platforms = tuple(_describe_platforms(release, published, resolved))
     if not platforms or platforms[0].name != PLATFORM:
         raise Unfit(f"TensorFlow {release.version} resolves for no Python on {PLATFORM}")
     drafted = cuda = None
@@ -51,7 +48,9 @@ def draft(minor: str, previous: Recipe | None, *, upgrade: bool = False) -> Reci
 
 def with_cuda(recipe: Recipe, cuda: Cuda | None) -> Recipe:
     """Replaces that of the build for Linux."""
-    builds = (replace(each, cuda=cuda) if each.cuda and each.platform(PLATFORM) else each for each in recipe.builds)
+    builds = (
+        replace(build, cuda=cuda) if build.cuda and build.platform(PLATFORM) else build for build in recipe.builds
+    )
     return replace(recipe, builds=tuple(builds))
 
 
@@ -111,6 +110,15 @@ def _resolve_everywhere(
             for target, features in found.items():
                 on_linux[target.python] = {name: pin for group in features.values() for name, pin in group.items()}
     return resolved
+
+
+def _describe_platforms(
+    release: Published, published: dict[str, Published], resolved: dict[Target, Packages]
+) -> Iterator[Platform1]:
+    for name in PLATFORMS:
+        if mine := {target: found for target, found in resolved.items() if target.platform == name}:
+            patches = published[name].patches
+            yield _describe(name, mine, () if patches == release.patches else patches)
 
 
 def _describe(name: str, resolved: dict[Target, Packages], patches: tuple[str, ...]) -> Platform1:

@@ -25,17 +25,17 @@ def with_report(recipes: Recipes, report: HardwareReport, url: str = "") -> Reci
     recipe, build, stack = _subject_of(report, recipes)
     assert build.cuda
     sources = tuple(dict.fromkeys((*stack.sources, _as_source(report, url))))
-    stacks = [replace(each, sources=sources) if each is stack else each for each in build.cuda.stacks]
-    stacks.sort(key=lambda each: each.field_evidence == "none")
+    stacks = [replace(other, sources=sources) if other is stack else other for other in build.cuda.stacks]
+    stacks.sort(key=lambda other: other.field_evidence == "none")
     changed = replace(build, cuda=replace(build.cuda, stacks=tuple(stacks)))
-    return replace(recipe, builds=tuple(changed if each is build else each for each in recipe.builds))
+    return replace(recipe, builds=tuple(changed if other is build else other for other in recipe.builds))
 
 
 def _subject_of(report: HardwareReport, recipes: Recipes) -> tuple[Recipe, Build, Stack]:
     if report.backend != "cuda" or not report.gpus:
         raise Unfit("the report is not of an NVIDIA GPU")
     minor = minor_of(report.tensorflow or "0.0")
-    recipe = next((each for each in recipes.releases if each.minor == minor), None)
+    recipe = next((release for release in recipes.releases if release.minor == minor), None)
     if recipe is None:
         raise Unfit(f"no recipe is for the report's TensorFlow ({report.tensorflow})")
     # The versions decide, since a name may have meant others in an earlier tfsetup.

@@ -184,14 +184,20 @@ def _rectangles(
     """(platforms, Pythons) pairs that cover `where` and none of the other `cells`. Empty means all."""
     excluded = cells - where
     all_pythons = sorted({python for _, python in cells}, key=numbers)
-    everywhere = [python for python in all_pythons if not any(python == other for _, other in excluded)]
-    rectangles = [((), () if everywhere == all_pythons else tuple(everywhere))] if everywhere else []
+    excluded_pythons = {python for _, python in excluded}
+    everywhere = tuple(python for python in all_pythons if python not in excluded_pythons)
+    rectangles = [((), everywhere if excluded else ())] if everywhere else []
+    rest = {(platform, python) for platform, python in where if python in excluded_pythons}
+    whole = set() if everywhere else _platforms_of(where) - _platforms_of(excluded)
     by_pythons = defaultdict(list)
-    for platform in sorted({platform for platform, python in where if python not in everywhere}):
-        whole = not any(platform == other for other, _ in excluded)
-        rest = [python for python in all_pythons if (platform, python) in where and python not in everywhere]
-        by_pythons[() if whole and not everywhere else tuple(rest)].append(platform)
+    for platform in sorted(_platforms_of(rest)):
+        pythons = tuple(python for python in all_pythons if (platform, python) in rest)
+        by_pythons[() if platform in whole else pythons].append(platform)
     return rectangles + [(tuple(platforms), pythons) for pythons, platforms in by_pythons.items()]
+
+
+def _platforms_of(cells: set[tuple[str, str]]) -> set[str]:
+    return {platform for platform, _ in cells}
 
 
 def every_pin(recipe: Recipe, platform: str, python: str) -> dict[str, str]:

@@ -67,7 +67,7 @@ class Bench:
             self._install("--cpu", "--python", self._python, "--legacy-keras", "--no-verify")
             self._require(self._trial(step.kind))
         else:
-            self._try_stack(step, next(each for each in self._cuda.stacks if each.name == step.stack))
+            self._try_stack(step, next(stack for stack in self._cuda.stacks if stack.name == step.stack))
         return ""
 
     def verify_with(self, pins: Sequence[str], python: str) -> None:
@@ -94,7 +94,11 @@ class Bench:
             self._require(self._compile(step.subject))
         else:
             fault = next(fault for fault in self._cuda.faults if fault.code == step.subject)
-            affected = [each for each in stack.capabilities if matches(Gpu(compute_capability=each), fault.gpus)]
+            affected = [
+                capability
+                for capability in stack.capabilities
+                if matches(Gpu(compute_capability=capability), fault.gpus)
+            ]
             done = self._compile(affected[0], vmm=not fault.without_vmm)
             if done.ok or _FAULT_SIGNS.get(fault.code, "") not in done.stderr:
                 raise Unfit(f"the fault did not show on {affected[0]}:\n{done.stderr[-2000:]}")

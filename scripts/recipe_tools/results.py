@@ -28,11 +28,11 @@ class Result(msgspec.Struct, array_like=True):
 
 def _digest(recipe: Recipe, step: Step) -> str:
     pins = every_pin(recipe, PLATFORM, python_of(recipe, step))
-    stack = [each.packages for each in (recipe.cuda.stacks if recipe.cuda else ()) if each.name == step.stack]
+    stack = [stack.packages for stack in (recipe.cuda.stacks if recipe.cuda else ()) if stack.name == step.stack]
     limited = EDGE_PACKAGES if step.kind == "edge" else (step.subject,)
-    limits = [each.versions for each in recipe.limits if each.package in limited]
-    needs = [(each.needs, each.legacy_keras) for each in recipe.add_ons if each.package in limited]
-    limits += [each.versions for each in recipe.add_ons if each.package in limited and each.versions]
+    limits = [limit.versions for limit in recipe.limits if limit.package in limited]
+    needs = [(add_on.needs, add_on.legacy_keras) for add_on in recipe.add_ons if add_on.package in limited]
+    limits += [add_on.versions for add_on in recipe.add_ons if add_on.package in limited and add_on.versions]
     inputs = msgspec.json.encode([_PROCEDURE, pins, stack, limits, needs], order="sorted")
     return hashlib.sha256(inputs).hexdigest()[:16]
 

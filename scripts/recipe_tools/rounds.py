@@ -29,7 +29,7 @@ def qualify(recipes: Sequence[Recipe], is_wanted: Callable[[Recipe, Step], bool]
             # Beside the cache, so that the venv's files are links to it.
             with tempfile.TemporaryDirectory(prefix="venv-", dir=cache.parent) as scratch:
                 bench = Bench(recipe, Path(scratch), cache)
-                for step in (each for each in steps if is_wanted(recipe, each)):
+                for step in (step for step in steps if is_wanted(recipe, step)):
                     _make_room(cache, keep_free + _BYTES_OF_A_STEP)
                     outcomes.append(_run(bench, recipe, step))
     return all(outcomes)

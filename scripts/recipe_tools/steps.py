@@ -124,7 +124,7 @@ def edges_of(recipe: Recipe) -> list[Step]:
 
 
 def needs_legacy_keras(recipe: Recipe, add_on: str) -> bool:
-    return any(each.package == add_on and each.legacy_keras for each in recipe.add_ons)
+    return any(known.package == add_on and known.legacy_keras for known in recipe.add_ons)
 
 
 def steps_of(recipe: Recipe) -> list[Step]:
@@ -135,7 +135,7 @@ def steps_of_stack(cuda: Cuda, stack: Stack) -> Iterator[Step]:
     """Compiling takes only TensorFlow and ptxas, so stacks with the same ptxas share those steps."""
     yield Step("libraries", stack.name)
     covered: set[str] = set()
-    for alike in (each for each in cuda.stacks if _ptxas(each) == _ptxas(stack)):
+    for alike in (other for other in cuda.stacks if _ptxas(other) == _ptxas(stack)):
         further = [capability for capability in _to_compile_for(cuda, alike) if capability not in covered]
         if set(further) & set(_to_compile_for(cuda, stack)):
             yield Step("xla", alike.name, ", ".join(further))
@@ -160,7 +160,7 @@ def _to_compile_for(cuda: Cuda, stack: Stack) -> list[str]:
 def _faults(recipe: Recipe) -> list[Step]:
     cuda = recipe.cuda
     return (
-        [Step("fault", cuda.stacks[-1].name, each.code) for each in cuda.faults if each.evidence == "run"]
+        [Step("fault", cuda.stacks[-1].name, fault.code) for fault in cuda.faults if fault.evidence == "run"]
         if cuda
         else []
     )

@@ -1,4 +1,4 @@
-"""`${NAME}` in a URL. It is stored as it was written, and gets its value only on the way to a server."""
+"""`${NAME}` in a URL. It is stored as written, and is filled in only when a server is contacted."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""Keeps credentials out of output and out of stored files. A `${NAME}` is none, and stays."""
+"""Keeps credentials out of output and out of stored files. A `${NAME}` is not a credential, so it stays."""
 
 import re
 from urllib.parse import quote
@@ -35,7 +35,7 @@ def without_credentials(text: str) -> str:
 
 
 def without_login(text: str) -> str:
-    """What stays the same about a URL, however its login is given."""
+    """The URL with no login at all, not even a `${NAME}`. This is the form for comparing URLs."""
     return without_credentials(re.sub(rf"(?<=://)(?:{_LOGIN_FROM_VARIABLE.pattern})", "", text))
 
 
@@ -61,7 +61,7 @@ def _hidden(text: str, login: str) -> str:
 
 
 def _login_length(scheme: str, rest: str) -> int:
-    """Of the login at the start of `rest`, with its `@`. A password may hold `@` and `/`, and so may a path."""
+    """The length of the login at the start of `rest`, with its `@`. Passwords and paths may both hold `@` and `/`."""
     if rest.startswith("git@") or "@" not in rest:
         return 0
     authority = rest.partition("/")[0]
@@ -69,14 +69,18 @@ def _login_length(scheme: str, rest: str) -> int:
     user, colon, password = authority.partition(":")
     if not colon or user.startswith("["):
         return plain
-    has_port = not plain and password.isdigit()
-    if has_port and ("." in user or user == "localhost" or "+" in scheme):
-        return 0
-    if plain and ("+" in scheme or _HOST.match(rest, plain)):  # in git+https, a later @ names a revision
-        return plain
-    signs = [sign.end() for sign in re.finditer("@", rest)]
-    before_host = [end for end in signs if _HOST.match(rest, end)]
-    return before_host[0] if before_host else plain or (0 if has_port else signs[0])
+    if plain:
+        is_clear = "+" in scheme or _HOST.match(rest, plain)  # in git+https, a later @ names a revision
+        return plain if is_clear else _start_of_host(rest) or plain
+    if password.isdigit():  # probably HOST:PORT
+        is_host = "." in user or user == "localhost" or "+" in scheme
+        return 0 if is_host else _start_of_host(rest)
+    return _start_of_host(rest) or rest.index("@") + 1
+
+
+def _start_of_host(rest: str) -> int:
+    """The position after the first `@` that a host name follows, or 0."""
+    return next((sign.end() for sign in re.finditer("@", rest) if _HOST.match(rest, sign.end())), 0)
 
 
 def _without_tokens(rest: str) -> str:
@@ -85,11 +89,11 @@ def _without_tokens(rest: str) -> str:
     if not simple or "/_packaging/" in start:  # Azure has the ids of projects there
         return rest
     host, *segments = start.split("/")
-    return "/".join([host, *(MASK if _looks_random(each) else each for each in segments)]) + simple + end
+    return "/".join([host, *(MASK if _looks_random(segment) else segment for segment in segments)]) + simple + end
 
 
 def _looks_random(segment: str) -> bool:
-    """Names change between letters and digits, or between cases, only a few times."""
+    """A token switches between letters and digits, or between cases, much more often than a name does."""
     word = max(re.split(r"[-_.]|\$\{\w+\}", segment), key=len)
     runs = re.findall(r"[0-9]+|[A-Z]?[a-z]+|[A-Z]+", word)
     return bool(_UUID.fullmatch(segment)) or (len(word) >= _SHORTEST_TOKEN and len(runs) * 4 > len(word))

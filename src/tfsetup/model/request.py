@@ -28,7 +28,7 @@ class Tie(Value, frozen=True, omit_defaults=True):
     """The one place that a package may come from."""
 
     package: str
-    location: str  # USUAL_INDEX, another index, a page of links, or the package's own URL
+    location: str  # DEFAULT_INDEX, another index, a page of links, or the package's own URL
     kind: Literal["index", "links", "url"] = "index"
     marker: str = ""
 
@@ -50,7 +50,7 @@ class Sources(Value, frozen=True, omit_defaults=True):
     from_conda: tuple[str, ...] = ()  # the index may lack these names, or their versions
     ties: tuple[Tie, ...] = ()
     index_order: tuple[str, ...] = ()  # a package comes from the first of these indexes that has it
-    overrides: tuple[str, ...] = ()  # each stands in place of all that other packages require of its package
+    overrides: tuple[str, ...] = ()  # each replaces what other packages require of its package
     exclude_newer: str | None = None  # a date or a duration, as uv takes it
 
     @property
@@ -61,7 +61,7 @@ class Sources(Value, frozen=True, omit_defaults=True):
 
     @property
     def rules(self) -> "Sources":
-        """Only what can change the packages while every requirement stays the same."""
+        """Only the settings that can change the resolution while the requirements stay the same."""
         return Sources(
             ties=tuple(sorted(self.ties, key=lambda tie: tie.package)),
             index_order=self.index_order,
@@ -70,20 +70,24 @@ class Sources(Value, frozen=True, omit_defaults=True):
         )
 
     @property
+    def replaces_default_index(self) -> bool:
+        return self.no_index or bool(self.index_url and not self.with_default_index)
+
+    @property
     def changes_indexes(self) -> bool:
         return bool(self.locations or self.no_index or self.trusted_hosts)
 
     def without_credentials(self) -> "Sources":
-        hashes = {without_credentials(line): each for line, each in self.hashes.items()}
+        hashes = {without_credentials(line): digests for line, digests in self.hashes.items()}
         return replace(map_strings(self, without_credentials), hashes=hashes)
 
 
 def joined_order(first: Sequence[str], second: Sequence[str]) -> tuple[str, ...]:
-    """Two files' orders of indexes as one. Of two URLs for one index, the first has the credentials."""
+    """Merges two orders of indexes. Where both name an index, the URL in `first` wins: it has the credentials."""
     urls = {without_login(url): url for url in (*second, *first)}
     orders = [list(dict.fromkeys(map(without_login, order))) for order in (first, second) if any(order)]
     whole = next((order for order in orders if all(set(other) <= set(order) for other in orders)), None)
-    if whole is None:  # a stranger's package would be on the usual index, so that goes last
+    if whole is None:  # anyone can publish on the default index, so it goes last
         whole = sorted(dict.fromkeys(url for order in orders for url in order), key=lambda url: url == DEFAULT_INDEX)
     return tuple(urls[url] for url in whole)
 
@@ -105,5 +109,5 @@ class Request(Value, frozen=True):
     only_wheels: bool | None = None
     notes: tuple[str, ...] = ()  # on how the files were read; for this run only
     listed: tuple[str, ...] = ()  # the packages that files name, with all their ties; for this run only
-    project_keys: tuple[str, ...] = ()  # those of [tool.tfsetup] that gave values; one that goes takes its value along
+    project_keys: tuple[str, ...] = ()  # the keys of [tool.tfsetup] that gave values; a removed key drops its value
     project_lines: tuple[str, ...] = ()  # the requirements and constraints that came from the project

@@ -32,7 +32,7 @@ _ALL = ":all:"
 
 
 def build_options(plan: Plan, sources: Sources, *, only_wheels: bool, as_wheels: Iterable[str] = ()) -> list[str]:
-    """uv's options. TensorFlow and its stack are never built, and the recipe's own source pins always may be."""
+    """uv's options. TensorFlow and its stack are never built, and the recipe's source pins can always be built."""
     source_pins = {name_of(pin) for pin in plan.source_pins}
     if only_wheels or _ALL in sources.only_binary:
         wheels = {_ALL}
@@ -51,7 +51,7 @@ def build_options(plan: Plan, sources: Sources, *, only_wheels: bool, as_wheels:
 
 
 def install_options(plan: Plan, lock: Lock) -> list[str]:
-    """The lock has settled the versions, so a source pin that the user has moved may come as a wheel."""
+    """A source pin counts only if the lock has that version. Another version may have a wheel."""
     locked = {entry.requirement for entry in lock.entries}
     plan = replace(plan, source_pins={pin: digest for pin, digest in plan.source_pins.items() if pin in locked})
     only_wheels = bool(lock.metadata.only_wheels)
@@ -66,12 +66,12 @@ def is_source_location(entry: LockEntry) -> bool:
 def without_wheels(lock: Lock, plan: Plan, resolver: UvResolver) -> list[LockEntry]:
     """The entries that have to be built for the resolver's target."""
     published = look_up(lock.entries, resolver.with_sources(lock.metadata.sources, plan))
-    lacking = {name for name, each in published.items() if not each.has_wheel}
+    lacking = {name for name, release in published.items() if not release.has_wheel}
     return [entry for entry in lock.entries if is_source_location(entry) or entry.name in lacking]
 
 
 def build_wheel(entry: LockEntry, lock: Lock, plan: Plan, uv: Uv, python: Path, folder: Path) -> Path:
-    """Builds it on this machine, and leaves the wheel in `folder`.
+    """Builds the entry on this machine, and leaves the wheel in `folder`.
 
     uv builds wheels only to install them, and keeps them in its cache. So it gets an empty cache.
     """
@@ -82,7 +82,7 @@ def build_wheel(entry: LockEntry, lock: Lock, plan: Plan, uv: Uv, python: Path, 
             uv = users_uv
         uv = dataclasses.replace(uv, cache_dir=scratch / "cache")
         arguments = ["--no-deps", "--verify-hashes", *uv.index_options]
-        arguments += [f"--config-settings-package={each}" for each in lock.metadata.sources.config_settings]
+        arguments += [f"--config-settings-package={setting}" for setting in lock.metadata.sources.config_settings]
         arguments += [f"--no-binary={entry.name}"] if entry.name else []
         with uv.reading([entry.text.removeprefix("-e ")]) as files:
             arguments += [f"--requirements={file}" for file in files]

@@ -11,8 +11,8 @@ _AT_ONCE = 8
 
 
 def fitted_to_index(lines: Sequence[str], from_conda: Collection[str], indexes: IndexSettings) -> list[str]:
-    """Without the pins that no version on the index meets. Asking first saves a resolution for each."""
-    pinned = [each for each in map(parse_named, lines) if each and each.name in from_conda and each.specifier]
+    """Relaxes the pins that no version on the index meets. Each would otherwise cost a failed resolution."""
+    pinned = [pin for pin in map(parse_named, lines) if pin and pin.name in from_conda and pin.specifier]
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         known = pool.map(lambda requirement: versions_on_index(requirement.name, indexes), pinned)
     unmet = {
@@ -29,4 +29,6 @@ def describe_changes(before: Sequence[str], after: Sequence[str]) -> list[str]:
     dropped = [name_of(line) for line in changed if name_of(line) not in kept]
     loosened = [line for line in changed if name_of(line) in kept]
     notes = [f"Skipped, as only conda has them in a form to install: {in_short(dropped)}."] if dropped else []
-    return notes + [f"Taken in other versions than conda's: {in_short(loosened)}."] * bool(loosened)
+    if loosened:
+        notes.append(f"Taken in other versions than conda's: {in_short(loosened)}.")
+    return notes

@@ -18,7 +18,7 @@ class CondaPackage(msgspec.Struct, frozen=True, dict=True):
 
     @functools.cached_property
     def metadata_folders(self) -> set[str]:
-        """Those of the Python packages that it brings. Their names need not be conda's."""
+        """The metadata folders of the Python packages in it. Their names can differ from conda's."""
         return {match[1] for path in self.files if "-info" in path and (match := _METADATA_FOLDER.search(path))}
 
 
@@ -36,7 +36,7 @@ def _read(path: Path, _changed: int) -> CondaPackage:
 
 
 def conda_version(root: Path, name: str) -> str | None:
-    """Of one package, from the name of its record."""
+    """Reads it from the file name of the package's record."""
     for path in root.glob(f"conda-meta/{name}-*.json"):
         found, version, _ = ["", "", *path.stem.rsplit("-", 2)][-3:]
         if found == name:
@@ -45,10 +45,11 @@ def conda_version(root: Path, name: str) -> str | None:
 
 
 def conda_program() -> str:
-    """The one that this user has, for a command to paste."""
+    """conda, mamba or micromamba: the one that this user has."""
     import shutil
 
-    if not os.environ.get("CONDA_EXE") and (mamba := os.environ.get("MAMBA_EXE")):
+    if os.environ.get("CONDA_EXE"):
+        return "conda"
+    if mamba := os.environ.get("MAMBA_EXE"):
         return "micromamba" if "micromamba" in Path(mamba).name else "mamba"
-    others = () if os.environ.get("CONDA_EXE") else ("conda", "mamba", "micromamba")
-    return next(filter(shutil.which, others), "conda")
+    return next(filter(shutil.which, ("conda", "mamba", "micromamba")), "conda")

@@ -8,7 +8,7 @@ from tfsetup.packages.installed import Package
 
 # Slim images delete these on purpose.
 NOT_NEEDED_TO_RUN = re.compile(r"/(include|tests?)/|^\.")
-# Several NVIDIA wheels own the same empty files, and the first that is removed takes them along.
+# Several NVIDIA wheels own the same empty files, so removing one of these wheels deletes them.
 _SHARED_BY_NVIDIA = re.compile(r"nvidia/.*__init__\.py")
 
 

@@ -28,7 +28,7 @@ def same_place(first: str | None, second: str | None) -> bool:
 
 
 def with_credentials_from(lines: Iterable[str], locked_url: str) -> str:
-    """A lock holds no credentials, and the line that it was made from may."""
+    """A lock holds no credentials, so they are taken from the requirement that it was made from."""
     locked_git = _GIT_LINE.fullmatch(locked_url)
     for url in filter(None, map(url_of, lines)):
         git = _GIT_LINE.fullmatch(url)
@@ -40,7 +40,7 @@ def with_credentials_from(lines: Iterable[str], locked_url: str) -> str:
 
 
 def recorded_url(entry: LockEntry) -> str:
-    """What a package's direct_url.json is to say, without any secret."""
+    """The URL for a package's direct_url.json, without any secret."""
     url = without_credentials(entry.url or "")
     git = _GIT_LINE.fullmatch(url)
     return git[2] if git else url.partition("#")[0]
@@ -53,7 +53,7 @@ def came_from(package: Package, entry: LockEntry) -> bool:
 
 
 def has_changed_folder(package: Package) -> bool:
-    """As uv judges it: by the files that declare the project."""
+    """Like uv, this looks only at the files that declare the project."""
     folder = local_path(package.url)
     if folder is None or _COMMIT.search(package.requirement):
         return False
@@ -64,9 +64,15 @@ def has_changed_folder(package: Package) -> bool:
 def changed_sources(lines: Iterable[str], packages: Mapping[str, Package], recorded: Iterable[LockEntry]) -> list[str]:
     """The requested packages whose project or wheel on this machine has changed since they were installed."""
     places = [url for url in map(url_of, lines) if local_path(url)]
-    requested = [each for each in packages.values() if places and any(same_place(url, each.url) for url in places)]
-    hashes = {entry.name: entry.hashes for entry in recorded} if requested else {}
-    return [each.name for each in requested if has_changed_folder(each) or _is_rebuilt(each, hashes.get(each.name, ()))]
+    if not places:
+        return []
+    hashes = {entry.name: entry.hashes for entry in recorded}
+    return [
+        package.name
+        for package in packages.values()
+        if any(same_place(url, package.url) for url in places)
+        and (has_changed_folder(package) or _is_rebuilt(package, hashes.get(package.name, ())))
+    ]
 
 
 def _is_rebuilt(package: Package, hashes: tuple[str, ...]) -> bool:
@@ -92,7 +98,7 @@ def with_installed_commits(plan: Plan, manifest: Manifest | None, packages: Mapp
         git = _GIT_LINE.fullmatch(line)
         if git is None or manifest is None or without_credentials(line) not in manifest.request.requirements:
             return line
-        from_there = (each.requirement for each in packages.values() if same_place(git[2], each.url))
+        from_there = (package.requirement for package in packages.values() if same_place(git[2], package.url))
         commits = {found[0] for found in map(_COMMIT.search, from_there) if found}
         return f"{git[1]}{commits.pop()}{git[4]}" if len(commits) == 1 else line
 

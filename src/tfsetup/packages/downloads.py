@@ -30,7 +30,7 @@ class DownloadMeter:
         self._lock = threading.Lock()
 
     def listener(self) -> Callable[[str], None]:
-        """Takes the stderr of one process."""
+        """Returns a function that takes the stderr of one process."""
         under_way: set[str] = set()
 
         def listen(text: str) -> None:

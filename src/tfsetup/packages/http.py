@@ -17,7 +17,7 @@ from tfsetup.packages.indexes import IndexSettings
 from tfsetup.system import process
 
 _SECONDS_FOR_KEYRING = 60
-_PASSING_STATUSES = (429, 500, 502, 503, 504)
+_STATUSES_TO_RETRY = (429, 500, 502, 503, 504)
 
 
 class IndexSession(requests.Session):
@@ -41,7 +41,7 @@ class IndexSession(requests.Session):
             _number(variables.get("UV_HTTP_RETRIES"), retries),
             backoff_factor=0.25,
             backoff_max=5,
-            status_forcelist=_PASSING_STATUSES,
+            status_forcelist=_STATUSES_TO_RETRY,
             respect_retry_after_header=False,
             raise_on_status=False,
         )
@@ -63,7 +63,7 @@ class IndexSession(requests.Session):
         return super().request(method, url, **defaults | options)
 
     def trust_system_authorities(self) -> None:
-        """A company's authority is often in the system's store only."""
+        """A company's certificate authority is often in the system's store only."""
         self._ca_bundle = ssl.get_default_verify_paths().cafile or self._ca_bundle
 
 

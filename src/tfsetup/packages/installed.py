@@ -22,7 +22,7 @@ from tfsetup.model.requirement import applies, parse_named
 if TYPE_CHECKING:
     from importlib.metadata import Distribution
 
-_UNREADABLE = (OSError, UnicodeError, AttributeError, TypeError)  # how Pythons answer damaged metadata
+_UNREADABLE = (OSError, UnicodeError, AttributeError, TypeError)  # raised for damaged metadata, by Python version
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Package:
     name: str
     version: str
     info: Path  # its .dist-info or .egg-info
-    conda_name: str | None = None  # of the conda package that owns it, which tfsetup never changes
+    conda_name: str | None = None  # the conda package that owns it. tfsetup never changes such a package
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
@@ -86,7 +86,7 @@ class Package:
         return ()
 
     def requires(self, platform: str, python: str, extra: str = "") -> list[Requirement]:
-        return [each for each in self.requirements if applies(each, platform, python, extra)]
+        return [need for need in self.requirements if applies(need, platform, python, extra)]
 
     @functools.cached_property
     def _origin(self) -> dict[str, Any]:
@@ -99,7 +99,7 @@ class Package:
     @property
     def url(self) -> str | None:
         """Where it came from, unless that was an index."""
-        return None if self.conda_name else self._origin.get("url")  # conda's name the folder of their build
+        return None if self.conda_name else self._origin.get("url")  # conda leaves its build folder there
 
     @property
     def editable(self) -> bool:
@@ -107,7 +107,7 @@ class Package:
 
     @property
     def requirement(self) -> str:
-        """What installs it again, for another Python."""
+        """The requirement that installs it again, for another Python."""
         inside = f"#subdirectory={folder}" if (folder := self._origin.get("subdirectory")) else ""
         if self.editable:
             return f"-e {self.url}{inside}"
@@ -142,7 +142,7 @@ class Package:
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """Tells this build from another, whoever installed it. Installers write scripts and metadata their own way."""
+        """Identifies this build. Scripts and metadata are left out, since each installer writes them differently."""
         not_own = ("..", self.info.name)
         own = sorted(
             f"{path},{digest}"
@@ -152,7 +152,7 @@ class Package:
         return hashlib.sha256("\n".join([self.version, *own]).encode()).hexdigest()[:16]
 
     def path_of(self, recorded: str) -> str:
-        """Where lib/ is a link to another disk, the system would follow a ".." there."""
+        """Resolves ".." in the text, because lib/ may be a link to another disk."""
         path = self._prefix + recorded
         return os.path.normpath(path) if recorded.startswith("..") else path
 
@@ -162,7 +162,7 @@ class Package:
 
     @functools.cached_property
     def short_files(self) -> dict[str, int | None]:
-        """Those that are smaller than recorded, with their sizes. None is for one that is gone."""
+        """The files that are smaller than recorded, with their sizes. A missing file has None."""
         found: dict[str, int | None] = {}
         for path, (_, recorded) in self.files.items() if self.info.suffix == ".dist-info" else ():
             if path.endswith((".pyc", "/")):
@@ -172,7 +172,7 @@ class Package:
             except (FileNotFoundError, NotADirectoryError):
                 found[path] = None
             else:
-                # A script's first line follows the venv, so its size says nothing.
+                # A script's first line holds the venv's path, so its size can differ.
                 if recorded.isdigit() and size < int(recorded) and not path.startswith(".."):
                     found[path] = size
         return found
@@ -197,15 +197,15 @@ def read_packages(folder: Path) -> list[Package]:
 
 
 def by_name(packages: Iterable[Package]) -> dict[str, Package]:
-    """conda, and pip with some options, write over a package and leave its metadata. The later one is what imports."""
+    """conda and pip can overwrite a package and leave its old metadata. Python imports the later one."""
     found: dict[str, Package] = {}
     for package in packages:
         other = found.get(package.name)
-        found[package.name] = max(other, package, key=_lateness) if other else package
+        found[package.name] = max(other, package, key=_install_order) if other else package
     return found
 
 
-def _lateness(package: Package) -> tuple[bool, int]:
+def _install_order(package: Package) -> tuple[bool, int]:
     return bool(package.conda_name), package.info.stat().st_mtime_ns
 
 
@@ -214,7 +214,7 @@ def versions_of(packages: Mapping[str, Package]) -> dict[str, str]:
 
 
 def closure(roots: Iterable[Requirement], packages: Mapping[str, Package], platform: str, python: str) -> set[str]:
-    """The installed packages that `roots` name, with all that those need."""
+    """The installed packages that `roots` name, with all their dependencies."""
     seen: set[tuple[str, str]] = set()
     waiting = list(roots)
     while waiting:

@@ -1,4 +1,4 @@
-"""pip and uv do not record which index a package came from. So the one on the index is compared with it."""
+"""pip and uv do not record which index a package came from. So we compare it with the index's wheel."""
 
 import functools
 import os
@@ -21,7 +21,7 @@ _answers: dict[Package, bool] = {}
 
 
 def refuse_unknown_sources(packages: Sequence[Package], python: str, uv: Uv) -> None:
-    """For packages that are about to be taken from the index by name. They were installed for `python`."""
+    """`packages` were installed for `python`, and are about to be taken from the index by name."""
     unasked = [package for package in packages if package not in _answers]
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         _answers.update(zip(unasked, pool.map(functools.partial(_is_on_index, python, uv), unasked), strict=True))
@@ -40,7 +40,7 @@ def refuse_unknown_sources(packages: Sequence[Package], python: str, uv: Uv) -> 
 
 
 def _is_on_index(python: str, uv: Uv, package: Package) -> bool:
-    """Only a wheel will do. Building a source package would run the code that is in doubt."""
+    """Only a wheel is tried. Building a source package would run the code that is in doubt."""
     with tempfile.TemporaryDirectory(prefix="tfsetup-") as folder:
         options = ["--no-deps", "--only-binary=:all:", "--prefix", folder, *for_python(python), *uv.index_options]
         options += [] if os.name == "nt" else ["--link-mode=symlink"]

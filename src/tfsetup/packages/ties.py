@@ -1,4 +1,4 @@
-"""Hands uv the ties of packages to their own places. Only a pyproject.toml can tie a package to an index."""
+"""Tells uv the one index or URL that each tied package must come from. uv reads that only from a pyproject.toml."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -11,7 +11,7 @@ from tfsetup.model.requirement import parse_named
 
 
 def tie_table(ties: Iterable[Tie], default_index: str) -> dict[str, Any]:
-    """As [tool.uv] has them."""
+    """The ties as a [tool.uv] table."""
     sources: dict[str, list[dict[str, str]]] = {}
     indexes: dict[str, dict[str, object]] = {}
     for tie in ties:

@@ -16,7 +16,7 @@ from tfsetup.system.files import read_user_text
 _ALIASES = {"default-timeout": "timeout", "pypi-url": "index-url"}
 
 
-def _config_files(venv: Path | None) -> list[Path]:
+def _pip_files(venv: Path | None) -> list[Path]:
     """From the weakest to the strongest, as pip orders them."""
     named = os.environ.get("PIP_CONFIG_FILE")
     if named == os.devnull:
@@ -28,7 +28,7 @@ def _config_files(venv: Path | None) -> list[Path]:
         user = [home / "pip", Path(os.environ.get("APPDATA", home), "pip")]
     else:
         name = "pip.conf"
-        system = [Path(each, "pip") for each in (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":")]
+        system = [Path(base, "pip") for base in (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":")]
         system.append(Path("/etc"))
         user = [home / ".pip", Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config", "pip")]
         if sys.platform == "darwin":
@@ -43,14 +43,15 @@ def _key(name: str) -> str:
     return _ALIASES.get(key, key)
 
 
-def pip_file_settings(venv: Path | None) -> dict[str, str]:
-    return _settings_in(_config_files(venv))
+def read_pip_settings(venv: Path | None) -> dict[str, str]:
+    """From pip's files and its variables. uv reads neither."""
+    return _settings_in(_pip_files(venv)) | pip_variable_settings()
 
 
 def origin_of(key: str, venv: Path | None) -> str:
     """The variable or the file that gives a setting."""
     if key not in pip_variable_settings():
-        for path in reversed(_config_files(venv)):
+        for path in reversed(_pip_files(venv)):
             if key in _settings_in([path]):
                 return str(path)
     return f"PIP_{key.upper().replace('-', '_')}"
@@ -86,8 +87,8 @@ class UvConfig:
 
     @property
     def environment(self) -> dict[str, str]:
-        """What makes uv read these files and no others."""
-        if len(self.files) > 1:  # only one can be named. uv finds both by itself, and no project at the root
+        """The variables that make uv read these files and no others."""
+        if len(self.files) > 1:  # uv takes only one by name. Started at the root, it finds both and no project
             return {"UV_PROJECT": Path.cwd().anchor}
         return {"UV_CONFIG_FILE": str(self.files[0])} if self.files else {"UV_NO_CONFIG": "1"}
 
@@ -97,12 +98,12 @@ def is_on(value: str | None) -> bool:
 
 
 def read_uv_config() -> UvConfig:
-    config = UvConfig(_files())
+    config = UvConfig(_uv_files())
     for path in config.files:
         data: dict[str, Any] = parse_toml(path, "uv configuration", "Correct that file.")
         try:
             data = data | data.get("pip", {})
-            indexes = [(each, _with_login(each.get("name"), each["url"])) for each in data.get("index", [])]
+            indexes = [(index, _with_login(index.get("name"), index["url"])) for index in data.get("index", [])]
             default = next((url for index, url in indexes if index.get("default")), data.get("index-url"))
             others = [url for index, url in indexes if not index.get("default") and not index.get("explicit")]
             config.extra_index_urls += others + data.get("extra-index-url", [])
@@ -127,7 +128,7 @@ def _with_login(name: str | None, url: str) -> str:
     return url.replace("://", f"://{user}:{password}@" if password else f"://{user}@", 1)
 
 
-def _files() -> list[Path]:
+def _uv_files() -> list[Path]:
     if is_on(os.environ.get("UV_NO_CONFIG")):
         return []
     if named := os.environ.get("UV_CONFIG_FILE"):

@@ -5,7 +5,7 @@ import functools
 import os
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NoReturn
 from urllib.parse import unquote
@@ -27,7 +27,7 @@ _ARCHIVES = (".whl", ".tar.gz", ".zip", ".tgz", ".tar.bz2")
 # conda builds each package in NAME_TIMESTAMP/work, usually below one of a few well-known folders.
 _CONDA_BUILD = re.compile(r"_[0-9]{10,13}/work(/|$)|/(conda-bld|feedstock_root|croots?)/")
 _HASH = re.compile(r"sha256:[0-9a-f]{64}|sha384:[0-9a-f]{96}|sha512:[0-9a-f]{128}")
-# In a file it stands for the usual index, which on this machine may be a mirror.
+# In a file, the public index means the default index, which on this machine may be a mirror.
 _PUBLIC_INDEX = re.compile(r"https?://(www\.)?pypi\.(python\.)?org/(simple|pypi)/?")
 FROM_CONDA = "--from-conda"  # tfsetup's own, for the files that it writes for another machine
 _LISTS = ("--extra-index-url", "--trusted-host", "--no-binary", "--only-binary", "--hash", "--use-feature")
@@ -68,10 +68,17 @@ def _is_path(text: str, folders: Sequence[Path]) -> bool:
     return ("/" in text or os.sep in text) and any(os.path.exists(folder / text) for folder in folders)
 
 
-def _file_url(path: str, place: str, folders: Sequence[Path]) -> str:
+def _existing_url(path: str, folders: Iterable[Path]) -> str | None:
+    """The file: URL of `path`, in the first of `folders` that has it."""
     for folder in folders:
         if os.path.exists(location := os.path.abspath(folder / os.path.expanduser(path))):
             return Path(location).as_uri()
+    return None
+
+
+def _file_url(path: str, place: str, folders: Sequence[Path]) -> str:
+    if url := _existing_url(path, folders):
+        return url
     start = "the working folder" if folders[0] == Path() else folders[0]
     raise BadInput("bad-requirement", f"{place}: {path} does not exist", f"Paths start from {start}.")
 
@@ -111,18 +118,16 @@ def with_options(sources: Sources, text: str, place: str, folders: Sequence[Path
         return sources
     try:
         given = _parser().parse_args(shlex.split(text.replace("\\", "\\\\")))
-        hashes = tuple(_checked_hash(each) for each in given.hash)
+        hashes = tuple(map(_checked_hash, given.hash))
         if (hashes or given.config_settings) and not requirement:
             raise ValueError("this option belongs after a requirement; end the line above with a backslash")
-        index, extras, links = (
-            tuple(_location(each, folders) for each in urls if each and not _PUBLIC_INDEX.fullmatch(each))
-            for urls in ([given.index_url], given.extra_index_url, given.find_links)
-        )
+        index = _locations([given.index_url], folders)
+        extras, links = _locations(given.extra_index_url, folders), _locations(given.find_links, folders)
     except ValueError as error:
         raise BadInput("bad-requirement", f"{place}: {str(error)[:300]}", "Correct or remove that line.") from None
     if any(map(_PUBLIC_INDEX.fullmatch, given.extra_index_url)):
         sources = replace(sources, with_default_index=True)
-    settings = (f"{name_of(requirement)}:{each}" for each in given.config_settings)
+    settings = (f"{name_of(requirement)}:{setting}" for setting in given.config_settings)
     return replace(
         sources,
         index_url=index[0] if index else sources.index_url,
@@ -134,7 +139,7 @@ def with_options(sources: Sources, text: str, place: str, folders: Sequence[Path
         no_binary=_joined(sources.no_binary, _package_names(given.no_binary)),
         only_binary=_joined(sources.only_binary, _package_names(given.only_binary)),
         config_settings=(*sources.config_settings, *settings),
-        from_conda=_joined(sources.from_conda, [name_of(requirement)] * given.from_conda),
+        from_conda=_joined(sources.from_conda, [name_of(requirement)] if given.from_conda else []),
         hashes={**sources.hashes, requirement: hashes} if hashes else sources.hashes,
     )
 
@@ -164,12 +169,15 @@ def index_location(text: str, place: str, folders: Sequence[Path]) -> str:
         raise BadInput("bad-index-url", f"{place}: an index is wrong: {error}", "Correct that file.") from None
 
 
+def _locations(urls: Iterable[str | None], folders: Sequence[Path]) -> list[str]:
+    return [_location(url, folders) for url in urls if url and not _PUBLIC_INDEX.fullmatch(url)]
+
+
 def _location(text: str, folders: Sequence[Path]) -> str:
     """As in pip, a folder is looked for beside the file first."""
     if re.match(r"((https?|file)://\S+|\$\{\w+\}\S*)\Z", text):
         return with_escaped_login(text)
-    for folder in reversed(folders):
-        if os.path.exists(path := os.path.abspath(folder / os.path.expanduser(text))):
-            return Path(path).as_uri()
-    # Not echoed: without a scheme, a password in it would escape redaction.
+    if url := _existing_url(text, reversed(folders)):
+        return url
+    # The value is not shown: without a scheme, a password in it would not be masked.
     raise ValueError("this is neither a URL nor a folder that exists")

@@ -1,4 +1,4 @@
-"""Holds a project against its lock."""
+"""Compares a project with its lock."""
 
 import dataclasses
 import hashlib
@@ -51,7 +51,7 @@ def portable_lines(lines: Iterable[str], folder: Path) -> tuple[str, ...]:
 
 
 def _digest_of(path: Path) -> str:
-    """Of a wheel, or of what a folder says that it requires. Line endings differ between checkouts."""
+    """A hash of a wheel, or of a folder's dependencies. It ignores line endings, which differ between checkouts."""
     if path.is_file():
         return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
     parts: list[object] = []
@@ -61,7 +61,7 @@ def _digest_of(path: Path) -> str:
         parts.append(_at(document, "tool", "poetry", "dependencies"))
     if not any(parts):
         files = [path / name for name in ("setup.py", "setup.cfg", "requirements.txt")]
-        parts += [each.read_bytes().decode("latin-1").split() for each in files if each.is_file()]
+        parts += [source.read_bytes().decode("latin-1").split() for source in files if source.is_file()]
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
@@ -74,7 +74,9 @@ def _at(data: object, *keys: str) -> object:
 def changes_since_lock(project: Project) -> list[str]:
     assert project.lock
     # One machine may take a login from a variable, and another from its netrc file.
-    old, new = (map_strings(each, without_login) for each in (project.lock.header.request, locked_request(project)))
+    old, new = (
+        map_strings(request, without_login) for request in (project.lock.header.request, locked_request(project))
+    )
     return list(_differences(old, new))
 
 
@@ -101,7 +103,7 @@ def refuse_stale_lock(project: Project) -> None:
 
 
 def under_lock(project: Project) -> Project:
-    """What the lock settles is no longer taken from the venv's manifest."""
+    """Takes the options that the lock fixes from the lock, so that the venv's manifest cannot change them."""
     assert project.lock
     locked = project.lock.header.request
     request = replace(

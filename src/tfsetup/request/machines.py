@@ -28,7 +28,7 @@ def read_machine(path: Path) -> Machine:
     if isinstance(data, dict):
         data = _tidied(data, path)
     machine = decode(data, Machine, str(path), _FIX, version_key="schema")
-    return replace(machine, gpus=tuple(_completed(gpu) for gpu in machine.gpus))
+    return replace(machine, gpus=tuple(map(_completed, machine.gpus)))
 
 
 def _tidied(data: dict[str, Any], path: Path) -> dict[str, Any]:

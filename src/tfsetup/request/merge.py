@@ -14,6 +14,7 @@ from tfsetup.model.manifest import Manifest
 from tfsetup.model.redact import without_credentials, without_login
 from tfsetup.model.request import Request, Settings, Sources, joined_order
 from tfsetup.model.requirement import TENSORFLOW_BUILDS, name_of, other_requirements
+from tfsetup.packages.lock import LockMetadata
 from tfsetup.request.options import InstallOptions, Project
 
 _Options = TypeVar("_Options", Request, Settings)
@@ -29,7 +30,7 @@ class MergedRequest:
     """The options, with those that were omitted taken from the manifest."""
 
     request: Request
-    machines: tuple[Machine, ...]  # described ones, in place of this one
+    machines: tuple[Machine, ...]  # from machine files. They replace the detected machine
     recipe_folders: tuple[Path, ...]
     index_url: str | None
     cache_dir: Path | None
@@ -38,35 +39,46 @@ class MergedRequest:
 
 def merge_request(options: InstallOptions, manifest: Manifest | None) -> MergedRequest:
     """Pure. Options win over the project, and that wins over the manifest."""
-    if options.reset_options:
-        manifest = None
-    stored, index_url = Request(), None
-    folders: tuple[Path, ...] = ()
-    if manifest:
-        stored = _still_wanted(manifest.request, options)
-        folders, index_url = tuple(map(Path, manifest.recipe_folders)), manifest.index_url
+    stored = MergedRequest(Request(), (), (), None, None, hooks_only=False)
+    if manifest and not options.reset_options:
+        stored = MergedRequest(
+            request=_still_wanted(manifest.request, options),
+            machines=manifest.described_machines,
+            recipe_folders=tuple(map(Path, manifest.recipe_folders)),
+            index_url=manifest.index_url,
+            cache_dir=Path(manifest.cache_dir) if manifest.cache_dir else None,
+            hooks_only=bool(manifest.hooks_only) and options.lock is None,
+        )
     if project := options.project:
-        folders = project.recipe_folders or (() if "recipes" in stored.project_keys else folders)
-        index_url = project.index_url or (None if "index-url" in stored.project_keys else index_url)
-        stored = _with_project(stored, project, options)
-    request = _merge(options, stored)
+        stored = _under_project(stored, project, options)
+    request = _merge(options, stored.request)
     if project:
         constraints = tuple(dict.fromkeys(project.request.constraints + request.constraints))
         notes = tuple(dict.fromkeys(project.request.notes + options.request.notes))
         request = replace(request, constraints=constraints, notes=notes)
-    stays_hooks_only = bool(manifest and manifest.hooks_only and options.lock is None)
     return MergedRequest(
         request=request,
-        machines=options.machines or (manifest.described_machines if manifest else ()),
-        recipe_folders=options.recipe_folders or folders,
-        index_url=options.index_url or index_url,
-        cache_dir=options.cache_dir or (Path(manifest.cache_dir) if manifest and manifest.cache_dir else None),
-        hooks_only=stays_hooks_only if options.hooks_only is None else options.hooks_only,
+        machines=options.machines or stored.machines,
+        recipe_folders=options.recipe_folders or stored.recipe_folders,
+        index_url=options.index_url or stored.index_url,
+        cache_dir=options.cache_dir or stored.cache_dir,
+        hooks_only=stored.hooks_only if options.hooks_only is None else options.hooks_only,
+    )
+
+
+def _under_project(stored: MergedRequest, project: Project, options: InstallOptions) -> MergedRequest:
+    """A stored value that came from the project is dropped once the project no longer gives it."""
+    from_project = stored.request.project_keys
+    return dataclasses.replace(
+        stored,
+        request=_with_project(stored.request, project, options),
+        recipe_folders=project.recipe_folders or (() if "recipes" in from_project else stored.recipe_folders),
+        index_url=project.index_url or (None if "index-url" in from_project else stored.index_url),
     )
 
 
 def _with_project(stored: Request, project: Project, options: InstallOptions) -> Request:
-    """What the project gave last time is forgotten first, so that a line that has left it leaves the venv."""
+    """First drops what the project gave last time. So a line that is removed from it also leaves the venv."""
     # --upgrade stays within the project's bounds.
     wanted = _still_wanted(project.request, dataclasses.replace(options, upgrade=False))
     as_options = InstallOptions(replace(wanted, python=project.request.python))
@@ -100,27 +112,35 @@ def _merge(options: InstallOptions, stored: Request) -> Request:
 
 
 def _sources(stored: Sources, given: Request, merged: Request) -> Sources:
-    """What belongs to one requirement lasts as long as that does, and so does the index that it may come from."""
+    """A stored setting or index stays for as long as a stored requirement may need it."""
     new, names = given.sources, set(map(name_of, merged.requirements))
     kept = names - set(map(name_of, given.requirements))
     lines = {*merged.requirements, *merged.constraints} - {*given.requirements, *given.constraints}
-    settings = (each for each in stored.config_settings if each.partition(":")[0] in kept)
-    if given.listed and not kept:  # the files say it all again
-        stored = replace(stored, ties=(), index_order=(), overrides=(), exclude_newer=None)
-    said_again = {*given.listed, *(tie.package for tie in new.ties)}
-    overridden = set(map(name_of, new.overrides))
-    return replace(
+    settings = (setting for setting in stored.config_settings if setting.partition(":")[0] in kept)
+    sources = replace(
         new if new.changes_indexes and not kept else _with_indexes_of(stored, new),
-        ties=(*(tie for tie in stored.ties if tie.package not in said_again), *new.ties),
-        index_order=joined_order(new.index_order, stored.index_order),
-        overrides=(*(line for line in stored.overrides if name_of(line) not in overridden), *new.overrides),
-        exclude_newer=new.exclude_newer or stored.exclude_newer,
         prereleases=new.prereleases or stored.prereleases,
         no_binary=new.no_binary or stored.no_binary,
         only_binary=new.only_binary or stored.only_binary,
         config_settings=tuple(sorted({*settings, *new.config_settings})),
         hashes={line: hashes for line, hashes in stored.hashes.items() if line in lines} | new.hashes,
         from_conda=tuple(sorted(kept.intersection(stored.from_conda).union(new.from_conda))),
+    )
+    files_replace_all = given.listed and not kept
+    return _with_rules(sources, Sources() if files_replace_all else stored, given)
+
+
+def _with_rules(sources: Sources, stored: Sources, given: Request) -> Sources:
+    """A new tie or override replaces the stored one for its package."""
+    new = given.sources
+    named_again = {*given.listed, *(tie.package for tie in new.ties)}
+    overridden = set(map(name_of, new.overrides))
+    return replace(
+        sources,
+        ties=(*(tie for tie in stored.ties if tie.package not in named_again), *new.ties),
+        index_order=joined_order(new.index_order, stored.index_order),
+        overrides=(*(line for line in stored.overrides if name_of(line) not in overridden), *new.overrides),
+        exclude_newer=new.exclude_newer or stored.exclude_newer,
     )
 
 
@@ -147,20 +167,23 @@ def _still_wanted(stored: Request, options: InstallOptions) -> Request:
     if given.tensorflow is not None or not TENSORFLOW_BUILDS.isdisjoint(map(name_of, given.requirements)):
         stored = _without_release(stored)
     elif options.upgrade:
-        # A range goes on bounding an upgrade. A single release would make --upgrade do nothing.
+        # A stored range still limits an upgrade. A single release would make --upgrade do nothing.
         is_range = "==" not in (stored.tensorflow or "")
         stored = replace(_without_release(stored), tensorflow=stored.tensorflow if is_range else None)
     if given.target == "cpu":
         stored = without_gpu_options(stored)
     elif stored.target == "cpu" and (given.assume_gpus or given.settings.devices):
         stored = replace(stored, target=None)
-    if options.lock:
-        if stored.project_keys or stored.project_lines:  # after a rollback, the older lines are the project's too
-            own = {*stored.requirements, *stored.constraints} - {*stored.project_lines}
-            lines = options.lock.metadata.requirements + options.lock.metadata.constraints
-            stored = replace(stored, project_lines=tuple(line for line in lines if line not in own))
-        stored = replace(stored, requirements=(), constraints=(), tensorboard=None, legacy_keras=None)
-    return stored
+    return _without_packages(stored, options.lock.metadata) if options.lock else stored
+
+
+def _without_packages(stored: Request, lock: LockMetadata) -> Request:
+    """A lock brings its own packages."""
+    if stored.project_keys or stored.project_lines:  # after a rollback, the older lines are the project's too
+        own = {*stored.requirements, *stored.constraints} - {*stored.project_lines}
+        lines = lock.requirements + lock.constraints
+        stored = replace(stored, project_lines=tuple(line for line in lines if line not in own))
+    return replace(stored, requirements=(), constraints=(), tensorboard=None, legacy_keras=None)
 
 
 def _without_release(request: Request) -> Request:

@@ -76,7 +76,7 @@ def _following_lock(project: Project, options: InstallOptions) -> Project:
 
 
 def _option_against_lock(options: InstallOptions, project: Project) -> str | None:
-    """Options win over the project."""
+    """The first option that contradicts the lock. Options win over the project."""
     assert project.lock
     given, locked = options.request, project.lock.header.request
     against = {
@@ -84,8 +84,8 @@ def _option_against_lock(options: InstallOptions, project: Project) -> str | Non
         "a requirement for TensorFlow": not TENSORFLOW_BUILDS.isdisjoint(
             name_of(line) for line in given.requirements if line not in project.request.requirements
         ),
-        "--tensorboard" if given.tensorboard else "--no-tensorboard": given.tensorboard
-        not in (None, locked.tensorboard),
+        "--tensorboard": given.tensorboard and not locked.tensorboard,
+        "--no-tensorboard": given.tensorboard is False and locked.tensorboard,
         "--legacy-keras": given.legacy_keras and not locked.legacy_keras,
         "--no-legacy-keras": given.legacy_keras is False and locked.legacy_keras,
         "--without": not set(map(name_of, options.without)).isdisjoint(map(name_of, project.request.requirements)),

@@ -72,14 +72,14 @@ def parse_table(text: str, file: Path) -> tuple[Table | None, dict[str, Any]]:
         problem, _, key = str(error).replace(" | null", "").partition(" - at `$.")
         choices = ' It is "auto", "gpu" or "cpu".' if key == "target`" else ""
         raise BadInput("bad-project-key", f"{file}: `{key} in [tool.tfsetup]: {problem}.{choices}", _FIX) from None
-    if unknown := [each for each in table.platforms if each not in PLATFORMS]:
+    if unknown := [name for name in table.platforms if name not in PLATFORMS]:
         message = f"{file}: `platforms` in [tool.tfsetup] has {unknown[0]!r}"
         raise BadInput("bad-project-key", message, f"Choose from {', '.join(PLATFORMS)}.")
     return table, project
 
 
 def _as_meant(key: str, value: object, file: Path) -> object:
-    """One item may stand for a list of it, and a number for its text."""
+    """Accepts one item in place of a list, and a number in place of a string."""
     if key not in _FIELDS:
         import difflib
 
@@ -87,30 +87,26 @@ def _as_meant(key: str, value: object, file: Path) -> object:
         fix = f"Did you mean `{near}`?" if near else f"The keys are {', '.join(_FIELDS)}."
         raise BadInput("bad-project-key", f"{file}: [tool.tfsetup] has no key `{key[:80]}`", fix)
     if _FIELDS[key].default == ():
-        return [str(each) if type(each) is int else each for each in (value if isinstance(value, list) else [value])]
+        return [str(item) if type(item) is int else item for item in (value if isinstance(value, list) else [value])]
     return str(value) if type(value) is int and key != "threads" else value
 
 
-def keys_of(table: Table) -> tuple[str, ...]:
-    return tuple(msgspec.to_builtins(table))
-
-
 def request_of(table: Table, project: dict[str, Any], file: Path, *, with_packages: bool = True) -> Request:
-    """Without packages where another tool installs them."""
+    """`with_packages` is false where another tool installs the packages."""
     request = _packages_of(table, project, file) if with_packages else Request()
     try:
         request = _with_options(request, table)
     except BadInput as error:
         message = re.sub(r"--([a-z-]+)", r"`\1`", error.message)
         raise BadInput(error.code, f"{file}, [tool.tfsetup]: {message}", error.steps) from None
-    keys = keys_of(table) + (("sources",) if request.sources != Sources() else ())
+    keys = tuple(msgspec.to_builtins(table)) + (("sources",) if request.sources != Sources() else ())
     request = replace(request, project_keys=keys, project_lines=request.requirements + request.constraints)
     return request if with_packages else replace(request, tensorflow=None, python=None)
 
 
 def _packages_of(table: Table, project: dict[str, Any], file: Path) -> Request:
     wanted = RequirementList(table.extra)
-    # Dependencies that only a build can tell come with the project itself, or from the files named.
+    # Dynamic dependencies come with the editable project, or from the requirements files.
     is_dynamic = "dependencies" in str(project.get("dynamic"))
     if file.exists() and not (is_dynamic and (table.editable or table.requirements)):
         wanted.add_file(file)

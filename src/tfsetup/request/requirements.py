@@ -24,7 +24,7 @@ from tfsetup.model.requirement import (
     url_of,
 )
 from tfsetup.request.formats import conda
-from tfsetup.request.formats.declared import FIX, MAX_REQUIREMENTS, Declared, check_count
+from tfsetup.request.formats.declared import FIX, MAX_REQUIREMENTS, Declared, check_count, malformed
 from tfsetup.request.lines import index_location, is_conda_leftover, normal_form, split_options, with_options
 from tfsetup.system.files import read_user_text
 
@@ -123,7 +123,7 @@ class RequirementList:
         )
 
     def _ties_that_matter(self) -> tuple[Tie, ...]:
-        """Not one that its line repeats, nor one to the usual index where there is no other to choose."""
+        """Drops a tie that its requirement repeats, and a tie to the default index if there is no other index."""
         located = {name_of(line) for line in self.requirements if url_of(line) and ";" not in line}
         folders = {url_of(line) for line in self.requirements}
         has_choice = replace(self.sources, ties=()).changes_indexes
@@ -164,7 +164,7 @@ class RequirementList:
         try:
             self.python &= declared.python
         except InvalidSpecifier:
-            raise BadInput("malformed-file", f"{path}: {declared.python!r} is not a range of Pythons", FIX) from None
+            raise malformed(path, f"{declared.python!r} is not a range of Pythons") from None
         self._notes += declared.notes
         self._known_extras |= declared.extras
         self._add_rules(declared, path)
@@ -196,9 +196,8 @@ class RequirementList:
         count = len(self.requirements) + len(self.constraints) + len(self._conda_lines)
         if len(line) > MAX_LINE_LENGTH or count >= MAX_REQUIREMENTS:
             limits = f"{MAX_REQUIREMENTS:,} requirements and {MAX_LINE_LENGTH:,} characters a line"
-            raise BadInput(
-                "too-many-requirements", f"{origin.place}: the limits are {limits}", "Check that it is the right file."
-            )
+            fix = "Check that it is the right file."
+            raise BadInput("too-many-requirements", f"{origin.place}: the limits are {limits}", fix)
 
     def _add_line(self, line: str, origin: _Origin) -> None:
         self._check_size(line, origin)

@@ -97,11 +97,8 @@ def parse_memory_limit(text: str) -> str:
     match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]{1,6})?) ?(%|([mgt])(?:i?b)?)", text.strip().lower())
     if match and match[2] == "%" and 1 <= float(match[1]) <= 100:
         return f"{float(match[1]):g}%"
-    if (
-        match
-        and match[3]
-        and _SMALLEST_MIB <= (mib := round(float(match[1]) * _MIB_PER_UNIT[match[3]])) <= _LARGEST_MIB
-    ):
+    mib = round(float(match[1]) * _MIB_PER_UNIT[match[3]]) if match and match[3] else 0
+    if _SMALLEST_MIB <= mib <= _LARGEST_MIB:
         return f"{mib}MiB"
     raise BadInput(
         "bad-memory-limit",

@@ -53,8 +53,8 @@ def read_environment(path: Path) -> Declared:
     except (yaml.YAMLError, RecursionError) as error:
         raise BadInput("malformed-file", f"{path} is not valid YAML: {' '.join(str(error).split())}", FIX) from None
     dependencies = convert(data, _Environment, path).dependencies
-    declared = read_specs((each for each in dependencies if isinstance(each, str)), path)
-    declared.lines += [line for each in dependencies if isinstance(each, dict) for line in each.get("pip") or ()]
+    declared = read_specs((item for item in dependencies if isinstance(item, str)), path)
+    declared.lines += [line for item in dependencies if isinstance(item, dict) for line in item.get("pip") or ()]
     return declared
 
 
@@ -82,7 +82,7 @@ def read_specs(specs: Iterable[str], path: Path) -> Declared:
 
 
 def name_on_index(name: str, build: str = "") -> str | None:
-    """None for a conda package that is no Python package, or whose name means something else on the index."""
+    """None for a conda package that is not a Python package, or whose name means something else on the index."""
     if name in _names().renamed:
         return _names().renamed[name]
     if any(fnmatch.fnmatchcase(name, pattern) for pattern in _names().not_python):

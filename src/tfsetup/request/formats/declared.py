@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from tfsetup.model.base import T
+from tfsetup.model.base import T, decode
 from tfsetup.model.errors import BadInput
 from tfsetup.model.request import Tie
 
@@ -31,15 +31,38 @@ class Declared:
     exclude_newer: str | None = None
 
 
+class Located(msgspec.Struct, forbid_unknown_fields=True):
+    """The keys with which both Poetry and uv name a repository, a URL or a path."""
+
+    git: str | None = None
+    rev: str | None = None
+    tag: str | None = None
+    branch: str | None = None
+    subdirectory: str | None = None
+    url: str | None = None
+    path: str | None = None
+
+    @property
+    def location(self) -> str | None:
+        if self.git:
+            return git_url(self.git, self.rev or self.tag or self.branch, self.subdirectory)
+        return in_subdirectory(self.url, self.subdirectory) if self.url else self.path
+
+
 def convert(data: Any, kind: type[T], path: Path) -> T:
-    try:
-        return msgspec.convert(data, kind)
-    except msgspec.ValidationError as error:
-        raise BadInput("malformed-file", f"{path}: {str(error).replace('`$.', '`')}", FIX) from None
+    return decode(data, kind, str(path), FIX, version_key="")  # other tools' files have no version of ours
+
+
+def malformed(path: Path, problem: str) -> BadInput:
+    return BadInput("malformed-file", f"{path}: {problem}", FIX)
+
+
+def unknown_index(package: str, index: str, path: Path, noun: str = "index") -> BadInput:
+    return malformed(path, f"{package} names the {noun} `{index}`, which is not there")
 
 
 def check_count(count: int, path: Path) -> None:
-    """Before the lines are parsed, which would take minutes for a million."""
+    """Call it before parsing the lines. A million would take minutes."""
     if count > MAX_REQUIREMENTS:
         message = f"{path} has {count:,} requirements, and the limit is {MAX_REQUIREMENTS:,}"
         raise BadInput("too-many-requirements", message, "Check that it is the right file.")
@@ -73,7 +96,11 @@ def requirement_line(name: str, extras: Iterable[str], versions: str = "", url: 
 def git_url(repository: str, revision: str | None, subdirectory: str | None) -> str:
     if "://" not in repository:  # as in git@host:owner/name.git
         repository = f"ssh://{repository.removeprefix('git+').replace(':', '/', 1)}"
-    url = f"git+{repository.removeprefix('git+')}" + (f"@{revision}" if revision else "")
+    url = f"git+{repository.removeprefix('git+')}"
+    return in_subdirectory(f"{url}@{revision}" if revision else url, subdirectory)
+
+
+def in_subdirectory(url: str, subdirectory: str | None) -> str:
     return f"{url}#subdirectory={subdirectory}" if subdirectory else url
 
 

@@ -1,7 +1,7 @@
 """Pipenv's Pipfile and Pipfile.lock."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,22 +9,36 @@ import msgspec
 from packaging.utils import canonicalize_name
 
 from tfsetup.model.base import minor_of, parse_json
-from tfsetup.model.errors import BadInput
 from tfsetup.model.request import Tie
 from tfsetup.packages.indexes import PUBLIC_INDEX
-from tfsetup.request.formats.declared import FIX, Declared, all_of, convert, git_url, located_line, requirement_line
+from tfsetup.request.formats.declared import (
+    FIX,
+    Declared,
+    all_of,
+    convert,
+    git_url,
+    requirement_line,
+    unknown_index,
+)
 from tfsetup.system.data_files import parse_toml
 from tfsetup.system.files import read_user_text
 
-_MARKER_KEYS = (
-    *("os_name", "sys_platform", "platform_machine", "platform_system", "python_version", "python_full_version"),
-    *("implementation_name", "platform_python_implementation"),
-)
 _NOT_PACKAGES = ("source", "requires", "scripts", "pipenv", "_meta", "build-system")
 _CATEGORIES = {"packages": "default", "dev-packages": "dev", "develop": "dev"}
 
 
-class _Package(msgspec.Struct, forbid_unknown_fields=True):
+class _Markers(msgspec.Struct, forbid_unknown_fields=True):
+    os_name: str | None = None
+    sys_platform: str | None = None
+    platform_machine: str | None = None
+    platform_system: str | None = None
+    python_version: str | None = None
+    python_full_version: str | None = None
+    implementation_name: str | None = None
+    platform_python_implementation: str | None = None
+
+
+class _Package(_Markers):
     version: str = "*"
     index: str | None = None
     extras: list[str] = []
@@ -36,14 +50,6 @@ class _Package(msgspec.Struct, forbid_unknown_fields=True):
     file: str | None = None
     editable: bool = False
     hashes: list[str] = []
-    os_name: str | None = None
-    sys_platform: str | None = None
-    platform_machine: str | None = None
-    platform_system: str | None = None
-    python_version: str | None = None
-    python_full_version: str | None = None
-    implementation_name: str | None = None
-    platform_python_implementation: str | None = None
 
 
 class _Source(msgspec.Struct):
@@ -80,16 +86,11 @@ def read_pipfile(path: Path, extras: Collection[str] = ()) -> Declared:
     settings = convert(data.get("_meta", data), _Settings, path)
     categories = {_CATEGORIES.get(key, key): value for key, value in data.items() if key not in _NOT_PACKAGES}
     sources = settings.source + settings.sources
-    # Pipenv looks only at the first source, unless a package names another.
-    lines = [f"--index-url {source.location}" for source in sources[:1]]
-    if settings.pipenv.install_search_all_sources:
-        lines += [f"--extra-index-url {source.location}" for source in sources[1:]]
-    if settings.pipenv.allow_prereleases:
-        lines.append("--pre")
+    lines = list(_option_lines(sources, settings.pipenv))
     ties = []
     for category, table in categories.items():
         for name, value in convert(table, dict[str, str | _Package], path).items():
-            package = _Package(value) if isinstance(value, str) else value
+            package = _Package(version=value) if isinstance(value, str) else value
             if category in ("default", *extras):
                 lines.append(_line(name, package))
             if index := _other_index(name, package, sources, path):
@@ -98,8 +99,17 @@ def read_pipfile(path: Path, extras: Collection[str] = ()) -> Declared:
     return Declared(lines, python=f"=={minor_of(python)}.*" if python else "", extras=set(categories), ties=ties)
 
 
+def _option_lines(sources: list[_Source], options: _Options) -> Iterator[str]:
+    if sources:  # Pipenv looks only at the first source, unless a package names another
+        yield f"--index-url {sources[0].location}"
+    if options.install_search_all_sources:
+        yield from (f"--extra-index-url {source.location}" for source in sources[1:])
+    if options.allow_prereleases:
+        yield "--pre"
+
+
 def _other_index(name: str, package: _Package, sources: list[_Source], path: Path) -> str | None:
-    """The one that the package names, unless that is the first."""
+    """The index that the package names, unless that is the first source."""
     if package.index is None or package.index == (sources[0].name if sources else "pypi"):
         return None
     if "://" in package.index:
@@ -108,18 +118,19 @@ def _other_index(name: str, package: _Package, sources: list[_Source], path: Pat
     if source is None and package.index == "pypi":
         return PUBLIC_INDEX
     if source is None:
-        raise BadInput("malformed-file", f"{path}: {name} names the index `{package.index}`, which is not there", FIX)
+        raise unknown_index(name, package.index, path)
     return source.location
 
 
 def _line(name: str, package: _Package) -> str:
-    comparisons = (f"{key} {getattr(package, key)}" for key in _MARKER_KEYS if getattr(package, key))
+    comparisons = (f"{key} {getattr(package, key)}" for key in _Markers.__struct_fields__ if getattr(package, key))
     marker = all_of([package.markers, *comparisons])
-    repository = package.git and git_url(package.git, package.ref, package.subdirectory)
-    if repository:
-        return located_line(name, package.extras, repository, marker, editable=False)
+    if package.git:
+        url = git_url(package.git, package.ref, package.subdirectory)
+        return requirement_line(name, package.extras, url=url, marker=marker)
     if location := package.file or package.path:  # its key may be a made-up name
-        return f"{'-e ' * package.editable}{requirement_line(location, package.extras, marker=marker)}"
+        line = requirement_line(location, package.extras, marker=marker)
+        return f"-e {line}" if package.editable else line
     version = package.version.strip().removeprefix("*")
     line = requirement_line(name, package.extras, f"=={version}" if version[:1].isdigit() else version, marker=marker)
     return " ".join([line, *(f"--hash={digest}" for digest in package.hashes)])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
+from pathlib import Path
 
 import msgspec
 from packaging.specifiers import SpecifierSet
@@ -9,25 +10,25 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from tfsetup.model.request import DEFAULT_INDEX, Tie
-from tfsetup.request.formats.declared import all_of, git_url, located_line, requirement_line, with_login_from
+from tfsetup.request.formats.declared import (
+    Located,
+    all_of,
+    located_line,
+    requirement_line,
+    unknown_index,
+    with_login_from,
+)
 
 _CLAUSE = re.compile(r"(\^|~=|~|===|==|!=|<=|>=|<|>|=)?\s*v?([0-9*][\w.*+!-]*)")
 
 
-class Dependency(msgspec.Struct, rename="kebab", forbid_unknown_fields=True):
+class Dependency(Located, rename="kebab"):
     version: str = "*"
     extras: list[str] = []
     optional: bool = False
     python: str | None = None
     platform: str | None = None
     markers: str | None = None
-    git: str | None = None
-    rev: str | None = None
-    tag: str | None = None
-    branch: str | None = None
-    subdirectory: str | None = None
-    path: str | None = None
-    url: str | None = None
     file: str | None = None
     develop: bool = False
     source: str | None = None
@@ -41,10 +42,7 @@ class Dependency(msgspec.Struct, rename="kebab", forbid_unknown_fields=True):
 
     @property
     def location(self) -> str | None:
-        if self.git:
-            return git_url(self.git, self.rev or self.tag or self.branch, self.subdirectory)
-        location = self.url or self.path or self.file
-        return f"{location}#subdirectory={self.subdirectory}" if self.url and self.subdirectory else location
+        return super().location or self.file
 
 
 Dependencies = dict[str, str | Dependency | list[Dependency]]
@@ -80,7 +78,7 @@ class Poetry(msgspec.Struct, rename="kebab"):
 
     @property
     def index_order(self) -> list[str]:
-        """Empty where it has no source that any package may come from."""
+        """Empty if all sources are explicit, which means only for the packages that name them."""
         general = sorted(
             (source for source in self.source if source.priority != "explicit"),
             key=lambda source: not (source.default or source.priority == "default"),
@@ -93,14 +91,14 @@ class Poetry(msgspec.Struct, rename="kebab"):
     def editable(self) -> set[str]:
         return {name for name, dependency in self._in_any_group() if dependency.develop}
 
-    def ties(self) -> Iterator[Tie]:
+    def ties(self, path: Path) -> Iterator[Tie]:
         indexes = {"pypi": DEFAULT_INDEX} | {source.name.lower(): source.location for source in self.source}
         for name, dependency in self._in_any_group():
             if dependency.location:
                 yield Tie(name, dependency.location, "url", dependency.marker)
             elif dependency.source:
                 if dependency.source.lower() not in indexes:
-                    raise ValueError(f"{name} names the source `{dependency.source}`, which is not there")
+                    raise unknown_index(name, dependency.source, path, "source")
                 yield Tie(name, indexes[dependency.source.lower()], "index", dependency.marker)
 
     def constraints(self) -> list[str]:
@@ -122,7 +120,7 @@ class Poetry(msgspec.Struct, rename="kebab"):
     def optional_lines(self) -> dict[str, list[str]]:
         """By extra or group."""
         found = {name: self.lines(set(map(canonicalize_name, names))) for name, names in self.extras.items()}
-        groups = [("dev", self.dev_dependencies), *((name, each.dependencies) for name, each in self.group.items())]
+        groups = [("dev", self.dev_dependencies), *((name, group.dependencies) for name, group in self.group.items())]
         for name, dependencies in groups:
             if dependencies:
                 found.setdefault(name, []).extend(_lines(dependencies, None))
@@ -131,7 +129,9 @@ class Poetry(msgspec.Struct, rename="kebab"):
 
 def _variants(dependencies: Dependencies) -> Iterator[tuple[str, Dependency]]:
     for name, value in dependencies.items():
-        variants = [Dependency(value)] if isinstance(value, str) else value if isinstance(value, list) else [value]
+        variants = (
+            [Dependency(version=value)] if isinstance(value, str) else value if isinstance(value, list) else [value]
+        )
         if name != "python":
             yield from ((canonicalize_name(name), variant) for variant in variants)
 
@@ -140,10 +140,8 @@ def _lines(dependencies: Dependencies, only: Collection[str] | None) -> Iterator
     for name, dependency in _variants(dependencies):
         if dependency.optional if only is None else name not in only:
             continue
-        if dependency.location:
-            yield located_line(
-                name, dependency.extras, dependency.location, dependency.marker, editable=dependency.develop
-            )
+        if location := dependency.location:
+            yield located_line(name, dependency.extras, location, dependency.marker, editable=dependency.develop)
         else:
             yield requirement_line(name, dependency.extras, as_specifier(dependency.version), marker=dependency.marker)
 
@@ -153,13 +151,16 @@ def _python_marker(constraint: str) -> str:
         variable = "python_full_version" if version.count(".") > 1 else "python_version"
         return f"{variable} {operator} '{version}'"
 
-    alternatives = (sorted(SpecifierSet(as_specifier(each)), key=str) for each in re.split(r"\|+", constraint))
-    return " or ".join(" and ".join(comparison(each.operator, each.version) for each in one) for one in alternatives)
+    alternatives = []
+    for alternative in re.split(r"\|+", constraint):
+        clauses = sorted(SpecifierSet(as_specifier(alternative)), key=str)
+        alternatives.append(" and ".join(comparison(clause.operator, clause.version) for clause in clauses))
+    return " or ".join(alternatives)
 
 
 def as_specifier(constraint: str) -> str:
-    """Raises ValueError for what is no constraint. pip has no "or", so alternatives give the range around them."""
-    alternatives = [_clauses(each) for each in re.split(r"\|+", constraint)]
+    """Raises ValueError for a malformed constraint. pip has no "or", so alternatives give the range around them."""
+    alternatives = [_clauses(alternative) for alternative in re.split(r"\|+", constraint)]
     if len(alternatives) == 1:
         return ",".join(alternatives[0])
     ordered = sorted(map(_as_range, alternatives), key=lambda bounds: Version(bounds[0].lstrip(">=") or "0"))
@@ -173,7 +174,7 @@ def _as_range(clauses: list[str]) -> tuple[str, str]:
         if not version.endswith(".*"):
             return f">={version}", f"<={version}"
         return f">={version[:-2]}", f"<{_next_at(version[:-2], version.count('.') - 1)}"
-    lower, upper = (next((each for each in clauses if each.startswith(sign)), "") for sign in "><")
+    lower, upper = (next((clause for clause in clauses if clause.startswith(sign)), "") for sign in "><")
     return lower, upper
 
 
@@ -194,7 +195,7 @@ def _clauses(constraint: str) -> list[str]:
 
 
 def _fixed_part(operator: str, version: str) -> int:
-    """^ holds the first part that is not zero, and ~ the minor one."""
+    """The index of the last part that may not change: for ^ the first that is not zero, and for ~ the minor."""
     parts = Version(version).release
     if operator == "~":
         return min(1, len(parts) - 1)

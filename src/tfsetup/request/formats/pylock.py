@@ -17,6 +17,7 @@ from tfsetup.request.formats.declared import (
     check_count,
     convert,
     git_url,
+    in_subdirectory,
     located_line,
     requirement_line,
 )
@@ -39,7 +40,7 @@ def read_pylock(path: Path, extras: Collection[str] = ()) -> Declared:
         declared.lines.append(_line(package, marker, path))
         if package.index and not package.is_direct:
             declared.ties.append(Tie(package.name, package.index, marker=marker))
-    # Without an index, only its hashes tell a package from another of that name. So nothing unchecked is built.
+    # A package of the same name could be a stranger's. If the lock has no hash for its source, it is never built.
     if names := [package.name for package in lock.packages if package.wheels and not package.sdist]:
         declared.lines.append(f"--only-binary {','.join(names)}")
     return declared
@@ -77,16 +78,20 @@ def _line(package: Package, marker: str, path: Path) -> str:
         location = f"./{folder.path}" if not Path(folder.path).is_absolute() else folder.path
         location += f"/{folder.subdirectory}" if folder.subdirectory else ""
         return located_line(package.name, (), location, marker, editable=bool(folder.editable))
-    files = [file for file in (package.archive, package.sdist, *(package.wheels or ())) if file]
+    return _line_for_files(package, marker, path)
+
+
+def _line_for_files(package: Package, marker: str, path: Path) -> str:
+    files = list(filter(None, (package.archive, package.sdist, *(package.wheels or ()))))
     hashes = [
         f"--hash={name}:{digest}" for file in files for name, digest in file.hashes.items() if name in _ALGORITHMS
     ]
     if not hashes:
         raise cannot_honour(f"{package.name}.hashes", path, "pip or uv")
-    is_local = len(files) == 1 and not (files[0].url or package.index)
-    if package.archive or is_local or package.version is None:
-        location = files[0].url or files[0].path or ""
-        if package.archive and package.archive.subdirectory:
-            location += f"#subdirectory={package.archive.subdirectory}"
-        return " ".join([requirement_line(package.name, (), url=location, marker=marker), *hashes])
-    return " ".join([requirement_line(package.name, (), f"=={package.version}", marker=marker), *hashes])
+    location = files[0].url or files[0].path or ""
+    is_local = len(files) == 1 and not any((files[0].url, package.index))
+    if package.archive:
+        location = in_subdirectory(location, package.archive.subdirectory)
+    elif package.version and not is_local:
+        location = ""  # it is asked for by its version
+    return " ".join([requirement_line(package.name, (), f"=={package.version}", location, marker), *hashes])

@@ -18,6 +18,7 @@ from tfsetup.request.formats.declared import (
     check_count,
     convert,
     located_line,
+    malformed,
 )
 from tfsetup.request.formats.poetry import Poetry
 from tfsetup.request.formats.uv import UvTable, read_uv_table
@@ -74,12 +75,12 @@ def read_pyproject(path: Path, extras: Collection[str] = ()) -> Declared:
         constraints = [*uv.constraint_dependencies, *(poetry.constraints() if document.project.dependencies else ())]
         ties = _ties(document, uv, extras, path)
     except ValueError as error:
-        raise BadInput("malformed-file", f"{path}: {error}", FIX) from None
+        raise malformed(path, str(error)) from None
     check_count(len(lines) + sum(map(len, optional.values())), path)
     lines = _with_extras(lines, extras, optional, canonicalize_name(document.project.name))
     _refuse_workspace_members(lines, uv, extras, path)
     editable = {name for name, source in uv.sources_for(extras) if source.editable} | poetry.editable
-    located = [each for line in lines for each in _at_tied_url(line, ties, editable)]
+    located = [tied for line in lines for tied in _at_tied_url(line, ties, editable)]
     return Declared(
         lines=[*uv.option_lines(), *located],
         constraints=constraints,
@@ -88,13 +89,13 @@ def read_pyproject(path: Path, extras: Collection[str] = ()) -> Declared:
         notes=_optional_tensorflow(lines, optional, path),
         ties=ties,
         index_order=poetry.index_order or uv.index_order,
-        overrides=[each for line in uv.overrides for each in _at_tied_url(line, ties, ())],
+        overrides=[tied for line in uv.overrides for tied in _at_tied_url(line, ties, ())],
         exclude_newer=msgspec.to_builtins(uv.exclude_newer) or None,
     )
 
 
 def read_own_sources(path: Path) -> Declared:
-    """Where the dependencies of a project in a folder come from. The wheel that is built of it does not say."""
+    """Where the dependencies of a project in a folder come from. Its wheel does not record that."""
     document = _read_document(path)
     poetry, uv = document.tool.poetry, read_uv_table(document.tool.uv, path, strict=False)
     ties = _ties(document, uv, (), path)
@@ -119,7 +120,7 @@ def _read_document(path: Path) -> _Pyproject:
 def _ties(document: _Pyproject, uv: UvTable, extras: Collection[str], path: Path) -> list[Tie]:
     from_uv = [tie for name, source in uv.sources_for(extras) if (tie := uv.tie(name, source, path))]
     named = {tie.package for tie in from_uv}
-    return [*from_uv, *(tie for tie in document.tool.poetry.ties() if tie.package not in named)]
+    return [*from_uv, *(tie for tie in document.tool.poetry.ties(path) if tie.package not in named)]
 
 
 def _main_lines(document: _Pyproject, path: Path) -> list[str]:

@@ -8,9 +8,15 @@ from typing import Any
 import msgspec
 from packaging.utils import canonicalize_name
 
-from tfsetup.model.errors import BadInput
 from tfsetup.model.request import DEFAULT_INDEX, Tie
-from tfsetup.request.formats.declared import FIX, cannot_honour, convert, git_url, with_login_from
+from tfsetup.request.formats.declared import (
+    FIX,
+    Located,
+    cannot_honour,
+    convert,
+    unknown_index,
+    with_login_from,
+)
 from tfsetup.system.data_files import parse_toml
 
 # These do not change which packages are installed, or where they come from. Any other key is followed or refused.
@@ -18,30 +24,15 @@ _HARMLESS = (
     *("package", "managed", "workspace", "default-groups", "dependency-groups", "conflicts", "add-bounds", "audit"),
     *("environments", "required-", "fork-strategy", "build-backend", "publish-url", "trusted-publishing", "check-url"),
     *("cache-", "no-cache", "link-mode", "compile-bytecode", "concurrent-", "python", "pypy-", "preview", "offline"),
-    *(
-        "native-tls",
-        "system-certs",
-        "keyring-provider",
-        "http-proxy",
-        "https-proxy",
-        "no-proxy",
-        "upgrade",
-        "reinstall",
-    ),
+    *("native-tls", "system-certs", "keyring-provider", "http-proxy", "https-proxy", "no-proxy"),
+    *("upgrade", "reinstall"),
     *("emit-", "generate-hashes", "no-annotate", "no-header", "annotation-style", "universal", "system", "strict"),
 )
 _NEVER = 'python_version < "0"'
 
 
-class Source(msgspec.Struct, forbid_unknown_fields=True):
+class Source(Located):
     index: str | None = None
-    git: str | None = None
-    rev: str | None = None
-    tag: str | None = None
-    branch: str | None = None
-    subdirectory: str | None = None
-    url: str | None = None
-    path: str | None = None
     editable: bool = False
     workspace: bool | str = False
     marker: str = ""
@@ -87,7 +78,7 @@ class UvTable(msgspec.Struct, rename="kebab"):
 
     @property
     def _indexes(self) -> list[str]:
-        """Those that any package may come from, in uv's order."""
+        """The indexes that any package may come from, in uv's order."""
         general = [index for index in self.index if not index.explicit and index.format == "simple"]
         first = [index.location for index in general if not index.default] + self.extra_index_url
         default = next((index for index in self.index if index.default), None)
@@ -101,10 +92,7 @@ class UvTable(msgspec.Struct, rename="kebab"):
 
     def option_lines(self) -> Iterator[str]:
         """The settings that pip has too."""
-        if self._indexes and not self.index_order:
-            *others, default = self._indexes
-            yield from [f"--index-url {default}"] if default else []
-            yield from (f"--extra-index-url {url}" for url in others)
+        yield from self._index_options()
         links = [index.location for index in self.index if index.format != "simple" and not index.explicit]
         lists = {
             "--find-links": [*self.find_links, *links],
@@ -113,8 +101,17 @@ class UvTable(msgspec.Struct, rename="kebab"):
             "--only-binary": [":all:"] if self.no_build else self.no_build_package,
         }
         yield from (f"{option} {value}" for option, values in lists.items() for value in values)
-        yield from ["--no-index"] if self.no_index or not self._indexes else []
-        yield from ["--pre"] if self.prerelease == "allow" else []
+        if self.prerelease == "allow":
+            yield "--pre"
+
+    def _index_options(self) -> Iterator[str]:
+        if self._indexes and not self.index_order:
+            *others, default = self._indexes
+            if default:
+                yield f"--index-url {default}"
+            yield from (f"--extra-index-url {url}" for url in others)
+        if self.no_index or not self._indexes:
+            yield "--no-index"
 
     def sources_for(self, extras: Collection[str]) -> Iterator[tuple[str, Source]]:
         for name, sources in self.sources.items():
@@ -125,21 +122,15 @@ class UvTable(msgspec.Struct, rename="kebab"):
 
     def tie(self, name: str, source: Source, path: Path) -> Tie | None:
         if source.index is None:
-            revision = source.rev or source.tag or source.branch
-            location = git_url(source.git, revision, source.subdirectory) if source.git else source.url or source.path
-            if source.url and source.subdirectory:
-                location = f"{source.url}#subdirectory={source.subdirectory}"
-            return Tie(name, location, "url", source.marker) if location else None
+            return Tie(name, source.location, "url", source.marker) if source.location else None
         index = next((index for index in self.index if index.name == source.index), None)
         if index is None:
-            raise BadInput(
-                "malformed-file", f"{path}: {name} names the index `{source.index}`, which is not there", FIX
-            )
+            raise unknown_index(name, source.index, path)
         return Tie(name, index.location, "index" if index.format == "simple" else "links", source.marker)
 
 
 def read_uv_table(table: dict[str, Any], path: Path, *, strict: bool) -> UvTable:
-    """Unless `strict`, it is the table of a dependency, of which only the sources count."""
+    """`strict` refuses settings that tfsetup cannot follow. In a dependency's table only the sources count."""
     if (own_file := path.with_name("uv.toml")).is_file():
         own = parse_toml(own_file, "uv configuration", FIX)
         table = table | own | {"index": [*_list(own, "index", own_file), *_list(table, "index", path)]}

@@ -1,4 +1,4 @@
-"""Downloads wheels with the user's index settings. Finished files are kept, and unfinished ones go on."""
+"""Downloads wheels with the user's index settings. Finished files are kept, and unfinished ones are resumed."""
 
 import os
 import shutil
@@ -6,8 +6,6 @@ import threading
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
 
 import requests
 
@@ -15,6 +13,7 @@ from tfsetup.model.codes import Code
 from tfsetup.model.errors import InstallFailed
 from tfsetup.model.placeholders import concealed
 from tfsetup.model.progress import Progress
+from tfsetup.model.requirement import path_of
 from tfsetup.packages.http import IndexSession
 from tfsetup.packages.indexes import IndexSettings
 from tfsetup.system.files import has_hash
@@ -29,7 +28,7 @@ _KEPT = "Finished downloads are kept, so run the same command again."
 
 class Downloader:
     def __init__(self, indexes: IndexSettings, other_urls: Iterable[str], progress: Progress) -> None:
-        # It tries again by itself, since only that can resume a download.
+        # The session does not retry: only `_fetch` can resume a download.
         self._session = IndexSession(indexes, seconds=_SECONDS_OF_SILENCE, retries=0, other_urls=other_urls)
         self._progress = progress
         self._stop = threading.Event()
@@ -64,7 +63,7 @@ class Downloader:
         """Returns a failure that another try could cure, and raises any other."""
         try:
             if wheel.url.startswith("file:"):
-                shutil.copyfile(url2pathname(urlsplit(wheel.url).path), partial)
+                shutil.copyfile(path_of(wheel.url), partial)
             else:
                 self._download(wheel.url, partial)
         except requests.exceptions.SSLError as error:

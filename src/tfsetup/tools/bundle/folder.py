@@ -46,7 +46,7 @@ class Digest(Value, frozen=True):
 
 
 class Spare(Value, frozen=True):
-    """The next candidate, for a GPU that the one before it fails on."""
+    """A candidate to try if the one before it fails on the GPU."""
 
     tensorflow: str
     stack: str
@@ -56,7 +56,7 @@ class Spare(Value, frozen=True):
 class Contents(Value, frozen=True):
     """bundle.json. It is written last, so a folder that has it was complete."""
 
-    format: Literal[1, 2]  # 2 has a Python or spares
+    format: Literal[1, 2]  # 2 added Pythons and spares
     tfsetup: str
     plan: PlanRecord
     tools_python: str  # the minor release that runs tfsetup itself
@@ -72,10 +72,6 @@ class Bundle:
     contents: Contents
 
     @property
-    def wheels(self) -> Path:
-        return self.folder / WHEELS
-
-    @property
     def lock_file(self) -> Path:
         return self.folder / LOCK
 
@@ -84,7 +80,7 @@ class Bundle:
         return next((self.folder / name for name in self.contents.files if name.startswith(start)), None)
 
     def lock_files_for(self, venv: Venv) -> list[Path]:
-        """In the order of trying. A venv that has moved on to a spare does not go back to what failed."""
+        """In the order to try them. A venv that already uses a spare skips the locks that failed before."""
         spares = self.contents.spares
         files = [self.lock_file, *(self.folder / spare.lock for spare in spares)]
         manifest = venv.read_manifest() if spares else None
@@ -103,7 +99,7 @@ class Bundle:
         )
         has_recipes = any(name.startswith(f"{RECIPES}/") for name in self.contents.files)
         folders = options.recipe_folders or ((self.folder / RECIPES,) if has_recipes else ())
-        return dataclasses.replace(options, wheel_folder=self.wheels, request=request, recipe_folders=folders)
+        return dataclasses.replace(options, wheel_folder=self.folder / WHEELS, request=request, recipe_folders=folders)
 
 
 def with_bundle(options: InstallOptions, folder: Path, venv: Venv, *, dry_run: bool) -> InstallOptions:
@@ -117,7 +113,7 @@ def with_bundle(options: InstallOptions, folder: Path, venv: Venv, *, dry_run: b
 
 
 def _provide_python(bundle: Bundle, dry_run: bool) -> None:
-    """It goes where uv keeps the Pythons that it downloads."""
+    """Unpacks the bundle's Python into the folder where uv keeps its own downloads."""
     plan = bundle.contents.plan
     archive = bundle.python_archive(plan.python)
     if archive is None or plan.platform != "-".join(host_platform()) or find_installed(plan.python):

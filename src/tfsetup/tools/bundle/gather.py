@@ -44,6 +44,7 @@ class Wheel:
 
 
 def locate_wheels(requirements: Sequence[str], target: Target, uv: Uv, scratch: Path, *options: str) -> list[Wheel]:
+    """Asks uv for a pylock.toml, which has the address of each wheel."""
     pylock = UvResolver(uv, scratch, target.uv_options).pylock(requirements, ["--only-binary", ":all:", *options])
     return [_best_wheel(package, target, scratch) for package in packages_in(pylock)]
 
@@ -88,9 +89,11 @@ def gather(choice: Choice, resolver: UvResolver, built: dict[LockEntry, Wheel]) 
 
 
 def _locate(entries: Sequence[LockEntry], target: Target, uv: Uv, scratch: Path) -> list[Wheel]:
-    """An index may give no hashes. uv has then worked them out for the lock."""
+    """Where the index gives no hashes, those of the lock are used. uv computed them."""
     locked = {entry.name: entry for entry in entries}
-    wheels = locate_wheels([each.requirement for each in entries], target, uv, scratch, "--no-deps") if entries else []
+    wheels = (
+        locate_wheels([entry.requirement for entry in entries], target, uv, scratch, "--no-deps") if entries else []
+    )
     return [
         dataclasses.replace(wheel, hashes=wheel.hashes or entry.hashes, url=expanded(entry.url or wheel.url))
         for wheel in wheels
@@ -125,6 +128,6 @@ def _check_fit(wheel: Wheel, target: Target, machines: Sequence[Machine]) -> Non
 
 def _older_glibc(machines: Sequence[Machine]) -> str | None:
     _, own = platform.libc_ver()
-    versions = [each.libc.version for each in machines if each.libc and each.libc.version]
+    versions = [machine.libc.version for machine in machines if machine.libc and machine.libc.version]
     oldest = min(versions, key=Version, default=None)
     return oldest if oldest and own and Version(oldest) < Version(own) else None

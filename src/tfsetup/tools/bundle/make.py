@@ -73,11 +73,8 @@ def make_bundle(folder: Path, options: InstallOptions, extras: Extras, progress:
         raise BadInput("local-requirement", f"a bundle cannot hold `{editable}`", fix)
     with tempfile.TemporaryDirectory(prefix="tfsetup-") as name:
         scratch = Path(name)
-        uv = Uv(
-            load_index_settings(merged.index_url),
-            scratch / "cache" if options.no_cache else options.cache_dir,
-            progress,
-        )
+        cache = scratch / "cache" if options.no_cache else options.cache_dir
+        uv = Uv(load_index_settings(merged.index_url), cache, progress)
         resolver = RemoteResolver(uv, scratch)
         first = Chooser(inputs_for_any_machine(options, missing_python="avoid"), resolver).next()
         spares = _spares(first, extras.retries, resolver)
@@ -89,7 +86,7 @@ def make_bundle(folder: Path, options: InstallOptions, extras: Extras, progress:
 
 
 def _spares(first: Choice, count: int, resolver: RemoteResolver) -> list[Choice]:
-    """Up to `count` that `install` would try in turn, if each failed on the GPU. They keep the first's Python."""
+    """The next `count` candidates that `install` would try after failures on the GPU, all with the same Python."""
     request = msgspec.structs.replace(first.inputs.options.request, python=first.plan.python, target="gpu")
     chooser = Chooser(first.inputs.with_request(request), resolver)
     spares: list[Choice] = []
@@ -102,6 +99,12 @@ def _spares(first: Choice, count: int, resolver: RemoteResolver) -> list[Choice]
     return spares
 
 
+def _as_spares(choices: Sequence[Choice], lock_names: Sequence[str]) -> Iterator[Spare]:
+    for choice, name in zip(choices, lock_names, strict=True):
+        if choice.plan.stack:
+            yield Spare(choice.plan.tensorflow, choice.plan.stack.name, name)
+
+
 def _fill(
     folder: Path, choices: Sequence[Choice], tools_python: str, archives: Sequence[Path], resolver: RemoteResolver
 ) -> Bundle:
@@ -109,7 +112,7 @@ def _fill(
     gathered = [gather(choice, resolver.uv_for(choice), built) for choice in choices]
     uv, scratch = resolver.uv_for(first).uv, resolver.scratch
     tools = locate_wheels(own_requirements()[1], target_of(first.inputs.machines, tools_python), uv, scratch)
-    places = {folder / WHEELS / wheel.file_name: wheel for each in gathered for wheel in (*each.site, *each.stack)}
+    places = {folder / WHEELS / wheel.file_name: wheel for found in gathered for wheel in (*found.site, *found.stack)}
     places |= {folder / TOOLS / wheel.file_name: wheel for wheel in tools}
     lock_names = [LOCK, *(f"lock-{number + 1}.txt" for number in range(1, len(choices)))]
 
@@ -120,25 +123,21 @@ def _fill(
         urls = [expanded(entry.url) for entry in gathered[0].lock.entries if entry.url]
         Downloader(indexes, urls, uv.progress).fetch_all(places)
         digests = {path.relative_to(folder).as_posix(): digest_of(path) for path in places}
-        files = {name: _own_lock(each, digests).text.encode() for name, each in zip(lock_names, gathered, strict=True)}
+        locks = [_own_lock(found, digests).text.encode() for found in gathered]
+        files = dict(zip(lock_names, locks, strict=True))
         files |= {f"{PYTHON}/{archive.name}": archive.read_bytes() for archive in archives}
         for name, content in (files | _own_files(first.inputs.merged.recipe_folders)).items():
             write_by_rename(folder / name, content, 0o755 if name == "install.sh" else 0o644)
             digests[name] = digest_of(folder / name)
-        spares = tuple(
-            Spare(each.plan.tensorflow, each.plan.stack.name, name)
-            for each, name in zip(choices[1:], lock_names[1:], strict=True)
-            if each.plan.stack
-        )
         contents = Contents(
-            format=2 if archives or spares else 1,
+            format=2,
             tfsetup=__version__,
             plan=map_strings(first.record(), without_credentials),
             tools_python=tools_python,
             files=dict(sorted(digests.items())),
             settings=first.request.settings,
             allow_unsupported=first.request.allow_unsupported,
-            spares=spares,
+            spares=tuple(_as_spares(choices[1:], lock_names[1:])),
         )
         write_by_rename(folder / INDEX, msgspec.json.format(msgspec.json.encode(contents)) + b"\n")
         _remove_unlisted(folder, contents)
@@ -146,7 +145,7 @@ def _fill(
 
 
 def _python_archives(choice: Choice, tools_python: str, always: bool, uv: Uv, scratch: Path) -> list[Path]:
-    """Those that the machines lack. Whoever names a Python with --python has undertaken to get it there."""
+    """The Pythons that the machines lack. A user who gives --python is expected to install it there."""
     plan, archives = choice.plan, []
     for python in dict.fromkeys([plan.python, tools_python]):
         if not always and not is_missing_on(choice.inputs.machines, python):
@@ -179,7 +178,7 @@ def _tools_python(planned: str, machines: Sequence[Machine]) -> str:
 
 
 def _own_lock(gathered: Gathered, digests: Mapping[str, Digest]) -> Lock:
-    """It names the bundle's wheels. The user's sources stay in it, for a later install with a network."""
+    """A lock of the bundle's own wheels. It keeps the user's indexes, for a later install with a network."""
 
     def entry(wheel: Wheel) -> LockEntry:
         hashes = (f"sha256:{digests[f'{WHEELS}/{wheel.file_name}'].sha256}",)

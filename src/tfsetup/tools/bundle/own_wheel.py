@@ -1,7 +1,5 @@
 """Rebuilds tfsetup's wheel from the running installation, so that it can travel without an index."""
 
-import base64
-import hashlib
 import importlib.metadata
 import io
 import zipfile
@@ -11,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from tfsetup import __version__
+from tfsetup.packages.installed import record_hash
 from tfsetup.recipes.load import BUNDLED
 
 WHEEL_NAME = f"tfsetup-{__version__}-py3-none-any.whl"
@@ -62,10 +61,7 @@ def build_own_wheel() -> bytes:
     """The same code gives the same bytes, so that a file generated again changes nothing on its hosts."""
     package = dict([*_files_below(_PACKAGE, "tfsetup"), *_files_below(BUNDLED, _RECIPES_IN_WHEEL)])
     files = {**dict(sorted(package.items())), **_dist_info()}
-    record = [
-        f"{name},sha256={base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip('=')},{len(data)}\n"
-        for name, data in files.items()
-    ]
+    record = [f"{name},{record_hash(data)},{len(data)}\n" for name, data in files.items()]
     files[f"{_DIST_INFO}/RECORD"] = "".join([*record, f"{_DIST_INFO}/RECORD,,\n"]).encode()
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as wheel:

@@ -22,7 +22,7 @@ class _Offer(msgspec.Struct):
 
 def is_missing_on(machines: Sequence[Machine], python: str) -> bool:
     """False where the machines' Pythons are not known."""
-    return any(each.pythons is not None and python not in map(minor_of, each.pythons) for each in machines)
+    return any(machine.pythons is not None and python not in map(minor_of, machine.pythons) for machine in machines)
 
 
 def find_download(python: str, platform: str, uv: Uv) -> str | None:
@@ -32,22 +32,20 @@ def find_download(python: str, platform: str, uv: Uv) -> str | None:
     listed = process.run(uv.command("python", "list", *options, python), env=environment, timeout=_SECONDS_TO_LIST)
     offers = msgspec.json.decode(listed.stdout, type=list[_Offer]) if listed.ok else []
     ending = f"-{platform}-{'gnu' if platform.startswith('linux') else 'none'}"
-    keys = (each.key for each in offers if each.key.startswith("cpython-") and "+" not in each.key)
+    keys = (offer.key for offer in offers if offer.key.startswith("cpython-") and "+" not in offer.key)
     return next((key for key in keys if key.endswith(ending)), None)
 
 
 def fetch_archive(python: str, platform: str, uv: Uv, folder: Path) -> Path | None:
-    """Leaves it in `folder`, under uv's name for it. None if uv has none or cannot get it."""
+    """Downloads a Python's archive into `folder`. None if uv has no such Python, or cannot get it."""
     key = find_download(python, platform, uv) if downloads_allowed() else None
     if key is None:
         return None
     uv.progress.step(f"Downloading Python {python} for {platform}")
     with tempfile.TemporaryDirectory(prefix="tfsetup-") as scratch:
         # uv downloads only to install. It checks the hash, and keeps the archive in this cache.
-        cache = Path(scratch, "cache")
-        command = uv.command(
-            "python", "install", "--no-bin", "--no-registry", "--install-dir", Path(scratch, "in"), key
-        )
+        cache, unpacked = Path(scratch, "cache"), Path(scratch, "in")
+        command = uv.command("python", "install", "--no-bin", "--no-registry", "--install-dir", unpacked, key)
         environment = uv.environment | {"UV_PYTHON_CACHE_DIR": str(cache)}
         finished = process.run(command, env=environment, timeout=_SECONDS_TO_FETCH)
         archive = next(cache.glob("*.tar.gz"), None) if finished.ok else None

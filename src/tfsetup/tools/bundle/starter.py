@@ -58,7 +58,7 @@ def unpack_uv(wheels: "list[Path]", scratch: Path) -> Path:
 
 
 def run_uv(uv: Path, *arguments: str) -> str:
-    """What it said if it failed, and otherwise nothing."""
+    """Returns uv's output if it failed, and otherwise an empty string."""
     env = {name: value for name, value in os.environ.items() if name in KEPT_SETTINGS or not name.startswith("UV_")}
     env["UV_PYTHON_DOWNLOADS"] = "manual"
     command = [str(uv), "--offline", "--no-config", "--no-cache", "--quiet", *arguments]
@@ -73,7 +73,7 @@ def run_uv(uv: Path, *arguments: str) -> str:
 
 
 def unpack_python(uv: Path, archive: Path, scratch: Path, *options: str) -> str:
-    """Has uv install it as a download of its own. Returns what uv said if that failed."""
+    """Lets uv install the archive as if uv had downloaded it. Returns uv's output if that failed."""
     key = archive.name[: -len(".tar.gz")]
     named = re.fullmatch(r"cpython-([0-9]+)\.([0-9]+)\.([0-9]+)(\w*)-(\w+)-(\w+)-(\w+)", key)
     if not named:
@@ -88,7 +88,7 @@ def unpack_python(uv: Path, archive: Path, scratch: Path, *options: str) -> str:
 
 
 def make_venv(uv: Path, version: str, archives: "list[Path]", venv: Path) -> bool:
-    """A Python that has to be unpacked for it goes beside it, and so lasts no longer."""
+    """A Python that has to be unpacked goes beside the temporary venv, and is removed with it."""
     is_this_one = version == "{}.{}".format(*sys.version_info)
     if not run_uv(uv, "venv", "--no-project", "--python", sys.executable if is_this_one else version, str(venv)):
         return True
@@ -99,7 +99,7 @@ def make_venv(uv: Path, version: str, archives: "list[Path]", venv: Path) -> boo
 
 
 def install_tfsetup(scratch: Path) -> Path:
-    """Returns the Python of a temporary venv that has it."""
+    """Installs tfsetup into a temporary venv, and returns that venv's Python."""
     version, files = read_tools()
     wheels = [path for path in files if path.suffix == ".whl"]
     uv, venv = unpack_uv(wheels, scratch), scratch / "venv"

@@ -44,22 +44,21 @@ def inputs_for_any_host(request: Request, recipe_folders: tuple[Path, ...]) -> I
 
 def as_locked(request: Request, lock: Lock | ProjectLock) -> Request:
     if isinstance(lock, ProjectLock):
-        pythons = {each.python for each in lock.variants if each.platform.startswith("linux-")}
+        pythons = {variant.python for variant in lock.variants if variant.platform.startswith("linux-")}
         if not pythons:
             raise BadInput("other-platform", f"{lock.path} has nothing for Linux", "Add it to the `platforms`.")
         python = request.python or max(pythons, key=numbers)
         return replace(request, tensorflow=f"=={lock.header.tensorflow}", python=python)
     metadata = lock.metadata
     if not metadata.platform.startswith("linux-"):
-        raise BadInput(
-            "other-platform", f"the lock is for {metadata.platform}, and targets run Linux", "Make one there."
-        )
+        message = f"the lock is for {metadata.platform}, and targets run Linux"
+        raise BadInput("other-platform", message, "Make one there.")
     target: Literal["cpu", "gpu"] = "gpu" if ACCELERATORS[metadata.backend].is_gpu else "cpu"
     return replace(request, target=target, tensorflow=f"=={metadata.tensorflow}", python=metadata.python)
 
 
 def carry(request: Request, recipe_folders: Sequence[Path], lock: Lock | ProjectLock | None) -> Attachments:
-    """Everything that the user gave as a file, and the requirements."""
+    """The requirements or the lock, and the recipes, as files that travel in the script."""
     arguments, files = _carry_lock(lock, request) if lock else _carry_requirements(request)
     for folder in recipe_folders:
         recipes = [read_user_text(path, "recipe").encode() for path in sorted(folder.glob("*.toml"))]
@@ -122,11 +121,15 @@ def as_requirements_file(request: Request) -> str:
     lines = _file_options(sources)
     for line in request.requirements:
         name = name_of(line)
-        settings = (each.partition(":")[2] for each in sources.config_settings if each.startswith(f"{name}:"))
-        options = [f"--hash={each}" for each in sources.hashes.get(line, ())]
-        options += [f"--config-settings={shlex.quote(each)}" for each in settings]
-        lines.append(" ".join([line, *options, *[FROM_CONDA] * (name in sources.from_conda)]))
-    return "".join(f"{line}\n" for line in [*lines, *["-c constraints.txt"] * bool(request.constraints)])
+        settings = (setting.partition(":")[2] for setting in sources.config_settings if setting.startswith(f"{name}:"))
+        options = [f"--hash={digest}" for digest in sources.hashes.get(line, ())]
+        options += [f"--config-settings={shlex.quote(setting)}" for setting in settings]
+        if name in sources.from_conda:
+            options.append(FROM_CONDA)
+        lines.append(" ".join([line, *options]))
+    if request.constraints:
+        lines.append("-c constraints.txt")
+    return "".join(f"{line}\n" for line in lines)
 
 
 def as_project_file(request: Request) -> str:
@@ -145,13 +148,14 @@ def as_project_file(request: Request) -> str:
 
 
 def _file_options(sources: Sources) -> list[str]:
-    values = {
+    public_index = [PUBLIC_INDEX] if sources.with_default_index else []
+    lists = {
         "--index-url": [sources.index_url] if sources.index_url else [],
-        "--extra-index-url": [*sources.extra_index_urls, *[PUBLIC_INDEX] * sources.with_default_index],
+        "--extra-index-url": [*sources.extra_index_urls, *public_index],
         "--find-links": sources.find_links,
         "--trusted-host": sources.trusted_hosts,
         "--no-binary": sources.no_binary,
         "--only-binary": sources.only_binary,
     }
-    flags = ["--no-index"] * sources.no_index + ["--pre"] * sources.prereleases
-    return [*flags, *(f"{option} {value}" for option, each in values.items() for value in each)]
+    flags = [flag for flag, is_set in (("--no-index", sources.no_index), ("--pre", sources.prereleases)) if is_set]
+    return [*flags, *(f"{option} {value}" for option, values in lists.items() for value in values)]

@@ -40,7 +40,7 @@ class Provisioning:
 
     @property
     def variables(self) -> list[str]:
-        """Those that the URLs name. Their values stay out of the file, so each target must have them."""
+        """The variables that the URLs name. Their values stay out of the file, so each target must have them."""
         texts = [data.decode() for name, data in self.files.items() if not name.startswith("recipes-")]
         return sorted(set(PLACEHOLDER.findall("\n".join([*texts, self.index_url or ""]))) - {"PROJECT_ROOT"})
 
@@ -84,16 +84,15 @@ def _unpack_function(files: dict[str, bytes]) -> str:
     lines = ["unpack() {", f"  mkdir -p {' '.join(map(str, folders))}"]
     for name, data in files.items():
         path = _quote(str(FILES / name))
-        if name in REQUIREMENT_FILES or name.endswith(
-            ".txt"
-        ):  # Requirements can hold credentials. The script gives these files to the user.
+        # Requirements can hold credentials, so only their owner may read them. The script gives them to the user.
+        if name in REQUIREMENT_FILES or name.endswith(".txt"):
             lines.append(f"  install -m 600 /dev/null {path}")
         lines.append(_writing(data, path))
     return "\n".join([*lines, "}", ""])
 
 
 def _writing(data: bytes, path: str) -> str:
-    """Plain text stays plain, since base64 compresses badly and user data is short."""
+    """Plain text stays plain, since base64 compresses badly and user data has a size limit."""
     *lines, rest = data.decode(errors="surrogateescape").split("\n")
     if lines and not rest and all(line.isprintable() and len(line) < 1000 for line in lines):
         return f"{_printing(lines)} >{path}"
@@ -108,9 +107,9 @@ def render_script(provisioning: Provisioning) -> str:
     files = dict(provisioning.files)
     if isinstance(provisioning.source, Carried):
         files[provisioning.source.name] = provisioning.source.wheel
-    source = address_of(
-        provisioning.source.text if isinstance(provisioning.source, Location) else str(FILES / provisioning.source.name)
-    )
+        source = address_of(str(FILES / provisioning.source.name))
+    else:
+        source = address_of(provisioning.source.text)
     unpack = _unpack_function(files) + f"locked_tools() {{\n{_printing(provisioning.tools)}\n}}\n"
     settings = {
         "user": provisioning.user,

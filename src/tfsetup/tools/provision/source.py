@@ -40,7 +40,7 @@ class Carried:
 
 @dataclass(frozen=True)
 class Address:
-    """Where a target installs tfsetup from. git's login is apart, since a process list shows the URL that git gets."""
+    """Where a target installs tfsetup from. git's login is kept out of the URL, which `ps` would show."""
 
     url: str
     git_host: str = ""

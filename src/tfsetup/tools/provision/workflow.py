@@ -39,14 +39,17 @@ class Format(str, enum.Enum):
     DOCKERFILE = "dockerfile"
 
 
+_WRAPPERS = {Format.SHELL: shell, Format.CLOUD_INIT: cloud_init, Format.ANSIBLE: ansible}
+
+
 @dataclass(frozen=True)
 class ProvisionJob:
     kind: Format
     request: Request
-    arguments: tuple[str, ...]  # of `tfsetup install`, but for the release and what travels as a file
+    arguments: tuple[str, ...]  # of `tfsetup install`, except the release and what travels as a file
     recipe_folders: tuple[Path, ...]
     lock: Lock | ProjectLock | None
-    names_python: bool  # with --python, so the hosts are taken to have it
+    names_python: bool  # --python was given, so the hosts are assumed to have that Python
     index_url: str | None
     user: str
     venv: str
@@ -82,31 +85,41 @@ def make_file(job: ProvisionJob) -> ProvisionFile:
         venv=job.venv,
         source=parse_source(job.source),
         arguments=(*pinned, *job.arguments, *attachments.arguments),
-        driver=_driver_policy(request) if job.install_driver and not is_image else "no",
+        driver=_driver_policy(job, request),
         index_url=job.index_url,
         files=attachments.files,
     )
     python = max(plan.python, _OLDEST_IMAGE_PYTHON, key=numbers) if has_download else plan.python
-    image = job.base_image or f"python:{python}-slim"
+    text, tools = _render_with_tools(job, provisioning, plan, python)
+    has_credentials = _has_credentials(provisioning)
+    mode = 0o755 if job.kind is Format.SHELL else 0o644
+    if has_credentials:
+        mode &= 0o700
+    return ProvisionFile(text, mode, release, (*request.notes, *_warnings(provisioning, tools)), has_credentials)
+
+
+def _render_with_tools(job: ProvisionJob, provisioning: Provisioning, plan: Plan, python: str) -> tuple[str, ToolLock]:
+    """The file's text, with tfsetup's own dependencies locked. `python` is that of the default base image."""
 
     def render(tools: tuple[str, ...]) -> str:
-        return _render(job.kind, replace(provisioning, tools=tools), plan, image)
+        with_tools = replace(provisioning, tools=tools)
+        if job.kind is Format.DOCKERFILE:
+            image = job.base_image or f"python:{python}-slim"
+            return dockerfile(with_tools, image, for_gpu=accelerator_of(plan).is_gpu)
+        return _WRAPPERS[job.kind](with_tools)
 
     render(())  # so that bad input is refused before the tools are locked
     tools = lock_tools(provisioning.source, job.index_url)
     try:
-        text = render(tools.lines)
+        return render(tools.lines), tools
     except BadInput as error:
         if error.code != "user-data-too-large" or not tools.short_lines:
             raise
-        text = render(tools.short_lines)
-    has_credentials = _has_credentials(provisioning)
-    mode = (0o755 if job.kind is Format.SHELL else 0o644) & (0o700 if has_credentials else 0o777)
-    return ProvisionFile(text, mode, release, (*request.notes, *_warnings(provisioning, tools)), has_credentials)
+        return render(tools.short_lines), tools
 
 
 def _plan(job: ProvisionJob, request: Request, uv: Uv, is_settled: bool) -> Plan:
-    """A release that is settled here has to go with the requirements, since no host may then take another."""
+    """If the release is fixed here, it must resolve with the requirements, since no host can then choose another."""
     with tempfile.TemporaryDirectory(prefix="tfsetup-") as scratch:
         chooser = Chooser(inputs_for_any_host(request, job.recipe_folders), RemoteResolver(uv, Path(scratch)))
         plan = chooser.plan().plan  # this refuses a request that no host could meet, with no network
@@ -161,16 +174,10 @@ def _check_image_options(request: Request, base_image: str | None, is_image: boo
         raise BadInput("usage", "--base-image is only for --format dockerfile", "Leave it out.")
 
 
-def _driver_policy(request: Request) -> Literal["required", "optional", "no"]:
-    if request.target == "cpu":
+def _driver_policy(job: ProvisionJob, request: Request) -> Literal["required", "optional", "no"]:
+    if not job.install_driver or job.kind is Format.DOCKERFILE or request.target == "cpu":
         return "no"
     return "required" if (request.target or request.settings.devices) and not request.assume_gpus else "optional"
-
-
-def _render(kind: Format, provisioning: Provisioning, plan: Plan, image: str) -> str:
-    if kind is Format.DOCKERFILE:
-        return dockerfile(provisioning, image, for_gpu=accelerator_of(plan).is_gpu)
-    return {Format.SHELL: shell, Format.CLOUD_INIT: cloud_init, Format.ANSIBLE: ansible}[kind](provisioning)
 
 
 def _has_credentials(provisioning: Provisioning) -> bool:
