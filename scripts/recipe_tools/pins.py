@@ -1,5 +1,6 @@
 """Resolves a release for each platform and Python, and groups the answers into pin sets."""
 
+import itertools
 import os
 import re
 import tempfile
@@ -187,7 +188,7 @@ def _rectangles(
     excluded_pythons = {python for _, python in excluded}
     everywhere = tuple(python for python in all_pythons if python not in excluded_pythons)
     rectangles = [((), everywhere if excluded else ())] if everywhere else []
-    rest = {(platform, python) for platform, python in where if python in excluded_pythons}
+    rest = where - set(itertools.product(_platforms_of(where), everywhere))
     whole = set() if everywhere else _platforms_of(where) - _platforms_of(excluded)
     by_pythons = defaultdict(list)
     for platform in sorted(_platforms_of(rest)):

@@ -11,8 +11,7 @@ from support.provisioning import locked_tools_in, script_in, scripted_tfsetup
 from support.running import ROOT, tfsetup
 from support.wheels import make_wheel
 
-from tfsetup.tools.provision.source import Address, address_of
-from tfsetup.tools.provision.tool_lock import BUILD_REQUIREMENTS
+from tfsetup.tools.provision.source import BUILD_REQUIREMENTS, Address, address_of
 
 
 def built_for(tags):

@@ -34,7 +34,6 @@ from tfsetup.recipes.load import read_recipe
 from tfsetup.request.merge import merge_request
 from tfsetup.request.options import InstallOptions
 from tfsetup.system.files import write_by_rename
-from tfsetup.tools.bundle.download import Downloader
 from tfsetup.tools.bundle.folder import (
     INDEX,
     LOCK,
@@ -49,9 +48,9 @@ from tfsetup.tools.bundle.folder import (
     digest_of,
     read_contents,
 )
-from tfsetup.tools.bundle.gather import Gathered, Wheel, gather, locate_wheels
 from tfsetup.tools.bundle.own_wheel import WHEEL_NAME, build_own_wheel, own_requirements
 from tfsetup.tools.bundle.pythons import fetch_archive, is_missing_on
+from tfsetup.tools.bundle.wheels import Downloader, Gathered, Wheel, gather, locate_wheels
 
 _UNFINISHED = ".tfsetup-unfinished"
 _BUSY = ".tfsetup-busy"

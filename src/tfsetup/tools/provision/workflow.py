@@ -26,8 +26,7 @@ from tfsetup.system.files import write_by_rename
 from tfsetup.tools.bundle.pythons import find_download
 from tfsetup.tools.provision.request import as_locked, carry, inputs_for_any_host
 from tfsetup.tools.provision.script import REQUIREMENT_FILES, Provisioning, ansible, cloud_init, dockerfile, shell
-from tfsetup.tools.provision.source import Location, parse_source
-from tfsetup.tools.provision.tool_lock import ToolLock, lock_tools
+from tfsetup.tools.provision.source import Location, ToolLock, lock_tools, parse_source
 
 _OLDEST_IMAGE_PYTHON = "3.10"  # tfsetup runs on the image's Python
 
