@@ -131,7 +131,7 @@ def test_half_a_driver_is_named(detect, standin_libraries, present, code):
 
 def test_a_hung_driver_gives_a_message(detect, standin_libraries, monkeypatch):
     monkeypatch.setenv("STANDIN_HANG", "600")
-    monkeypatch.setattr("tfsetup.detect.driver.SECONDS_TO_ANSWER", 0.5)
+    monkeypatch.setattr("tfsetup.detect.nvidia.SECONDS_TO_ANSWER", 0.5)
     machine = detect(
         {**{f"usr/lib/wsl/lib/{name}": each for name, each in standin_libraries.items()}, **card(1, "1eb8")}
     )

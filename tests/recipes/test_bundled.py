@@ -20,9 +20,8 @@ from tfsetup.model.plan import outside_limits
 from tfsetup.model.request import Request
 from tfsetup.model.requirement import TENSORFLOW_BUILDS
 from tfsetup.plan.planner import make_plan
-from tfsetup.recipes.consistency import inconsistencies
 from tfsetup.recipes.gpus import gpu_table
-from tfsetup.recipes.load import BUNDLED, load_recipes
+from tfsetup.recipes.load import BUNDLED, inconsistencies, load_recipes
 from tfsetup.tools.compatibility.table import capabilities_of
 
 RECIPES = load_recipes()

@@ -4,7 +4,7 @@ import contextlib
 import os
 import sys
 
-from tfsetup.payload.change_over import GUARD, JOURNAL
+from tfsetup.payload.journal import GUARD, JOURNAL
 
 _FIRST_FILES = {"change-over": f"site-packages/{GUARD}", "journal": JOURNAL}
 _STEPS = {"os.rename", "os.remove", "os.mkdir", "os.rmdir", "os.link", "subprocess.Popen", "ctypes.dlsym"}

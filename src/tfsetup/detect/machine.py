@@ -4,10 +4,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tfsetup.detect.driver import query_driver
 from tfsetup.detect.host import host_platform
 from tfsetup.detect.macos import describe_macos
-from tfsetup.detect.nvidia import with_nvidia
+from tfsetup.detect.nvidia import query_driver, with_nvidia
 from tfsetup.detect.pci import amd_cards
 from tfsetup.detect.pythons import find_pythons
 from tfsetup.detect.windows import describe_windows

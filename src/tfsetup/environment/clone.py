@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 from tfsetup.accelerators.cuda import toolkit
 from tfsetup.environment.venv import CondaEnvironment, Venv
 from tfsetup.model.errors import InstallFailed
-from tfsetup.payload.change_over import BYTECODE, GUARD, identity_of
+from tfsetup.payload.journal import BYTECODE, GUARD, identity_of
 from tfsetup.system import trees
 from tfsetup.system.files import write_by_rename
 
 if TYPE_CHECKING:
-    from tfsetup.payload.change_over import Snapshot
+    from tfsetup.payload.journal import Snapshot
 
 _LIBRARY = re.compile(r"\.(so[.0-9]*|dylib)$")
 

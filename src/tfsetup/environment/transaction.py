@@ -19,14 +19,14 @@ from tfsetup.model.errors import BadInput, InstallFailed
 from tfsetup.model.manifest import Manifest
 from tfsetup.model.progress import Progress
 from tfsetup.model.requirement import in_short
-from tfsetup.payload import change_over as steps
+from tfsetup.payload import journal as steps
 from tfsetup.system import owners, trees
 from tfsetup.system.quoting import quoted
 from tfsetup.system.signals import uninterrupted
 
 if TYPE_CHECKING:
     from tfsetup.environment.clone import Clone
-    from tfsetup.payload.change_over import Change
+    from tfsetup.payload.journal import Change
 
 _WORK = f"{trees.OWN_PREFIX}work"
 _TRASH = f"{trees.OWN_PREFIX}trash"
@@ -128,9 +128,9 @@ class Transaction:
             except steps.UnusableJournal as error:
                 self._mark_for_repair(error)
         elif work.name != _WORK and not (work / ".gitignore").exists():
-            from tfsetup.environment.released_work import recover_released
+            from tfsetup.environment.recover_v0_1 import recover_v0_1
 
-            self._say_kept(recover_released(self.venv, work, self._progress))
+            self._say_kept(recover_v0_1(self.venv, work, self._progress))
 
     def _carry_out_journal(self, work: Path) -> None:
         with steps.holding(str(work)):
@@ -191,16 +191,16 @@ class Transaction:
         if not os.path.lexists(root):
             os.rename(self.stage.root, root)
             return
-        from tfsetup.environment.change_over import ChangeOver, staged_changes
         from tfsetup.environment.clone import Clone
-        from tfsetup.environment.users_files import rescue_edited_files, yield_to_users_files
+        from tfsetup.environment.commit import Commit, staged_changes
+        from tfsetup.environment.users_files import rescue_edited_files, unstage_users_paths
 
         clone = self._clone or Clone()
         owner = owners.other_owner(self.venv.site_packages if self.venv.exists else root)
         changes = staged_changes(self.stage, clone)
         if self.venv.exists and rescue_edited_files(self.venv, self.stage, changes, self._progress):
             changes = staged_changes(self.stage, clone)
-        if taken := yield_to_users_files(self.venv, self.stage, changes):
+        if taken := unstage_users_paths(self.venv, self.stage, changes):
             self._say_kept(taken)
         if owner:
             owners.hand_over((self.stage.root / path for path, _, after in changes if after), owner)
@@ -209,17 +209,17 @@ class Transaction:
         known = self.venv if self.venv.exists else self.stage
         site = root / known.site_packages.relative_to(known.root)
         with uninterrupted():
-            change_over = ChangeOver(self.venv, site, self._work, self.stage.root)
-            self._say_kept(change_over.carry_out(self.venv.permitted(changes), clone))
+            commit = Commit(self.venv, site, self._work, self.stage.root)
+            self._say_kept(commit.carry_out(self.venv.permitted(changes), clone))
 
     def discard_venv(self, files: "list[Change]") -> None:
         """Remove these files, which are all of the venv. Its folder stays if a shell stands in it."""
-        from tfsetup.environment.change_over import ChangeOver
         from tfsetup.environment.clone import Clone
+        from tfsetup.environment.commit import Commit
 
         with uninterrupted():
-            change_over = ChangeOver(self.venv, self.venv.site_packages, self._work, self.stage.root)
-            self._say_kept(change_over.carry_out(files, Clone()))
+            commit = Commit(self.venv, self.venv.site_packages, self._work, self.stage.root)
+            self._say_kept(commit.carry_out(files, Clone()))
         self._is_discarded = True
 
 

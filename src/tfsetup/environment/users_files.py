@@ -8,18 +8,18 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tfsetup.environment.change_over import names_in_use
+from tfsetup.accelerators.cuda import toolkit
 from tfsetup.environment.records import write_record
 from tfsetup.environment.stack import stack_packages
 from tfsetup.environment.venv import Venv
 from tfsetup.model.progress import Progress
 from tfsetup.model.requirement import in_short
 from tfsetup.packages.installed import Package, record_hash
-from tfsetup.payload.change_over import identity, is_folder, is_within
+from tfsetup.payload.journal import identity, is_folder, is_within
 from tfsetup.system import trees
 
 if TYPE_CHECKING:
-    from tfsetup.payload.change_over import Change
+    from tfsetup.payload.journal import Change
 
 _NOT_EDITED_BY_HAND = re.compile(
     r"\.pyc$|\.(dist|egg)-info/|/(_virtualenv\.(py|pth)|tfsetup\.pth|_tfsetup_startup\.py)$"
@@ -91,9 +91,9 @@ def _has_same(staged: Path, live: Path) -> bool:
     return staged.is_file() and filecmp.cmp(staged, live, shallow=False)
 
 
-def yield_to_users_files(venv: Venv, stage: Venv, changes: list["Change"]) -> list[str]:
+def unstage_users_paths(venv: Venv, stage: Venv, changes: list["Change"]) -> list[str]:
     """Take off the stage what would replace a user's file, such as a README or a script. Returns those paths."""
-    taken = names_in_use(venv, stage, changes)
+    taken = _names_in_use(venv, stage, changes)
     for path in taken:
         trees.remove(stage.root / path)
     if taken:
@@ -107,3 +107,17 @@ def _disown(package: Package, paths: set[Path]) -> None:
     lost = {path for path in package.files_outside() if Path(os.path.normpath(package.folder / path)) in paths}
     if lost and (package.info / "RECORD").exists():
         write_record(package, {path: fields for path, fields in package.files.items() if path not in lost})
+
+
+def _names_in_use(venv: Venv, stage: Venv, changes: list["Change"]) -> set[str]:
+    """The new paths, outside site-packages, where the user has a file already."""
+    site = os.path.relpath(stage.site_packages, stage.root)
+    taken: set[str] = set()
+    for path, before, after in changes:
+        if before is not None or is_within(path, site):
+            continue
+        live = venv.root / path
+        is_free = live.is_dir() and is_folder(after) and not (path == toolkit.FOLDER and live.is_symlink())
+        if os.path.dirname(path) in taken or (os.path.lexists(live) and not is_free):
+            taken.add(path)
+    return taken

@@ -17,7 +17,7 @@ from tfsetup.packages.installed import Package, by_name, read_packages
 from tfsetup.system.quoting import command_line, quoted
 
 if TYPE_CHECKING:
-    from tfsetup.payload.change_over import Change
+    from tfsetup.payload.journal import Change
 
 # What a venv's maker puts into its bin folder.
 VENV_SCRIPTS = re.compile(r"(?i)pythonw?[0-9.]*(\.exe)?|.thon|(de)?activate(\.\w+|_this\.py)?|pydoc\.bat|.*\.(dll|pyd)")

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tfsetup.model.errors import BadInput
-from tfsetup.payload.change_over import sync
+from tfsetup.payload.journal import sync
 from tfsetup.system import owners
 
 MAX_INPUT_BYTES = 16 * 1024 * 1024

@@ -1,19 +1,35 @@
-"""A venv at a glance."""
+"""A venv's status, with what has changed since the last install (its drift). TensorFlow is never imported."""
 
 import contextlib
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Literal
 
+from msgspec.structs import asdict
+
+from tfsetup.accelerators.known import accelerator_of
+from tfsetup.choose.failures import describe_hardware
+from tfsetup.detect.machine import detect_machine
+from tfsetup.environment.displacement import lost_python, moved_from
+from tfsetup.environment.hooks import STARTUP_MODULE
 from tfsetup.environment.previous import read_previous
-from tfsetup.environment.state import read_state
+from tfsetup.environment.stack import library_folder
+from tfsetup.environment.state import VenvState, read_state, recorded_entries
+from tfsetup.environment.transaction import Transaction
 from tfsetup.environment.venv import Venv, require_venv
-from tfsetup.install.manage.drift import find_drift
-from tfsetup.model.base import Value
+from tfsetup.model.base import Value, minor_of
 from tfsetup.model.errors import BadInput
 from tfsetup.model.machine import gpu_name
-from tfsetup.model.manifest import State
-from tfsetup.model.plan import Backend
-from tfsetup.packages.lock import read_lock
+from tfsetup.model.manifest import Manifest, State
+from tfsetup.model.plan import Backend, outside_limits
+from tfsetup.model.requirement import allows_python, in_short, local_path, rival_builds
+from tfsetup.packages.direct_url import changed_sources
+from tfsetup.packages.installed import Package, versions_of
+from tfsetup.packages.lock import not_among, read_lock
+from tfsetup.packages.ownership import fault_of
+from tfsetup.packages.variants import Variant
+from tfsetup.request.merge import merge_request, storable
+from tfsetup.request.options import InstallOptions, Project
 from tfsetup.request.project import find_project, venv_of
 
 
@@ -40,13 +56,11 @@ def read_status(named: Path | None) -> Status:
     if state.manifest is None and state.installed_release:
         return Status(venv.root, state.installed_release, None, venv.python_version, "unmanaged")
     manifest = state.manifest or venv.require_manifest()
-    drift = find_drift(venv, state, manifest)
+    drift = _find_drift(venv, state, manifest)
     install = f"tfsetup install {venv.option}" if named else "tfsetup install"
     if project:
-        from tfsetup.install.manage.project_drift import is_lock_stale, project_drift
-
-        drift += project_drift(project, venv, manifest)
-        install = f"tfsetup lock && {install}" if is_lock_stale(project) else install
+        drift += _project_drift(project, venv, manifest)
+        install = f"tfsetup lock && {install}" if _is_lock_stale(project) else install
     return Status(
         venv=venv.root,
         tensorflow=state.installed_release,
@@ -70,3 +84,121 @@ def _previous_release(venv: Venv) -> str | None:
             return previous.tensorflow
         return read_lock(venv.previous_lock_file).metadata.tensorflow
     return None
+
+
+def _find_drift(venv: Venv, state: VenvState, manifest: Manifest) -> list[str]:
+    # Where another tool owns the packages, the manifest holds only those that the recipe knows.
+    recorded = manifest.installed or {
+        name: version for name, version in manifest.plan.packages.items() if name not in manifest.stack
+    }
+    return [
+        *_venv_drift(venv, manifest),
+        *_package_drift(recorded, state.packages, manifest),
+        *_package_drift(manifest.stack, state.stack, manifest),
+        *_source_drift(venv, state, manifest),
+        *_harmful_additions(state, manifest, recorded),
+        *_hardware_drift(manifest),
+    ]
+
+
+def _venv_drift(venv: Venv, manifest: Manifest) -> Iterator[str]:
+    if python := lost_python(venv):
+        yield f"The Python that the venv was made from is gone: {python}."
+    if old := moved_from(venv):
+        yield f"The venv was moved, and its scripts still name {old}."
+    if manifest.needs_reinstall:
+        yield "A change was cut short, and the packages may be a mix of two versions."
+    if Transaction(venv).has_leftovers:
+        yield "An install is running, or was cut short."
+    # Only their presence counts. Those of an earlier tfsetup differ from today's, and still work.
+    if not all((venv.site_packages / name).is_file() for name in ("tfsetup.pth", f"{STARTUP_MODULE}.py")):
+        yield "The start-up hook is missing."
+    if not accelerator_of(manifest.plan).files_are_whole(venv.root, library_folder(venv, manifest), manifest.machine):
+        yield "The folder that CUDA_HOME names is incomplete."
+
+
+def _package_drift(recorded: Mapping[str, str], packages: Mapping[str, Package], manifest: Manifest) -> Iterator[str]:
+    for name, version in recorded.items():
+        package = packages.get(name)
+        if package is None:
+            yield f"{name} {version} was removed."
+        elif package.version != version:
+            yield f"{name} is {package.version}, and was {version}."
+        elif not manifest.needs_reinstall and (fault := fault_of(package, packages, manifest)):
+            yield f"{package} {fault}."
+
+
+def _source_drift(venv: Venv, state: VenvState, manifest: Manifest) -> Iterator[str]:
+    for name, url in state.displaced.items():
+        yield f"{name} comes from {local_path(state.packages[name].url)}, and not from {local_path(url)}."
+    if not manifest.hooks_only:
+        for name in changed_sources(manifest.request.requirements, state.packages, recorded_entries(venv)):
+            yield f"{local_path(state.packages[name].url)} has changed since {name} was installed from it."
+
+
+def _harmful_additions(state: VenvState, manifest: Manifest, recorded: Mapping[str, str]) -> Iterator[str]:
+    added = {name: each for name, each in state.packages.items() if name not in {**recorded, **manifest.stack}}
+    for build in () if manifest.hooks_only else state.builds:
+        if build.name in added:
+            yield f"{build} was added, and writes the same files as the installed TensorFlow."
+    for name, folder in rival_builds(manifest.plan.packages).items():
+        if name in state.packages:
+            yield f"{state.packages[name]} was added, and writes over the folder {folder}."
+    for name, limit in outside_limits(versions_of(added), manifest.plan.limits).items():
+        yield f"{added[name]} was added, and does not suit this TensorFlow: {limit.reason.rstrip('.')}."
+
+
+def _hardware_drift(manifest: Manifest) -> Iterator[str]:
+    if manifest.plan.cuda and manifest.plan.gpus_present:
+        before, now = describe_hardware(manifest.machine), describe_hardware(detect_machine())
+        if now != before:
+            yield f"The machine has {now}, and had {before}."
+
+
+_KEYS = {"tensorflow": "tf", "assume_gpus": "assume-gpu"}
+_NOT_COMPARED = ("project_keys", "project_lines", "settings", "sources", "listed")
+
+
+def _is_lock_stale(project: Project) -> bool:
+    from tfsetup.request.locked import changes_since_lock  # only a project needs it
+
+    return bool(project.lock and changes_since_lock(project))
+
+
+def _project_drift(project: Project, venv: Venv, manifest: Manifest) -> Iterator[str]:
+    from tfsetup.request.locked import changes_since_lock, under_lock
+
+    if _is_lock_stale(project):
+        yield " ".join([f"{project.lock_file.name} is stale.", *changes_since_lock(project)])
+        return
+    if keys := _changed_keys(under_lock(project) if project.lock else project, manifest):
+        yield f"{project.file.name} differs from the last install in: {', '.join(keys)}."
+    if project.lock is None or manifest.hooks_only:
+        return
+    plan = manifest.plan
+    variant = Variant(plan.platform, plan.python, plan.backend)
+    if variant not in project.lock.variants:
+        yield f"{project.lock_file.name} has no packages for this venv's Python and device."
+        return
+    entries = project.lock.entries_for(variant)
+    names = [entry.name or str(entry.url) for entry in not_among(entries, recorded_entries(venv))]
+    if manifest.stack and all(stack.versions != manifest.stack for stack in project.lock.stacks):
+        names.append("the CUDA stack")
+    if names:
+        yield f"{project.lock_file.name} has other versions of {in_short(names)}."
+
+
+def _changed_keys(project: Project, manifest: Manifest) -> list[str]:
+    merged = merge_request(InstallOptions(project=project), manifest).request
+    old, new = (asdict(each) | asdict(each.settings) for each in (manifest.request, storable(merged)))
+    keys = [name for name in new if name not in _NOT_COMPARED and (new[name] or None) != (old[name] or None)]
+    if "tensorboard" in keys and new["tensorboard"] is None:  # a venv keeps it unless the project says no
+        keys.remove("tensorboard")
+    if storable(merged).sources.rules != manifest.request.sources.rules:
+        keys.append("sources")
+    python = manifest.plan.python
+    if minor_of(merged.python or python) != python or not (
+        merged.python or allows_python(merged.python_range or "", python)
+    ):
+        keys.append("python")
+    return [_KEYS.get(name, name.replace("_", "-")) for name in keys]

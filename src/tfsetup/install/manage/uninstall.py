@@ -19,11 +19,11 @@ from tfsetup.install.sync import restore_shared_files
 from tfsetup.model.manifest import Manifest
 from tfsetup.model.progress import Progress
 from tfsetup.packages.ownership import is_tfsetups, needed_by
-from tfsetup.payload.change_over import identity, is_folder
+from tfsetup.payload.journal import identity, is_folder
 from tfsetup.system import trees
 
 if TYPE_CHECKING:
-    from tfsetup.payload.change_over import Change
+    from tfsetup.payload.journal import Change
 
 # What a new venv and our hooks consist of. Any other file is the user's.
 _NOT_THE_USERS = re.compile(

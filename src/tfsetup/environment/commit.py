@@ -8,18 +8,17 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tfsetup.accelerators.cuda import toolkit
 from tfsetup.environment.clone import Clone
 from tfsetup.environment.venv import Venv
 from tfsetup.model.errors import InstallFailed
-from tfsetup.payload import change_over as steps
-from tfsetup.payload.change_over import BYTECODE, GUARD, JOURNAL, identity, is_folder, is_within
+from tfsetup.payload import journal as steps
+from tfsetup.payload.journal import BYTECODE, GUARD, JOURNAL, identity, is_folder, is_within
 from tfsetup.system import owners
 from tfsetup.system.files import write_by_rename
 from tfsetup.system.quoting import quoted
 
 if TYPE_CHECKING:
-    from tfsetup.payload.change_over import Change, Snapshot
+    from tfsetup.payload.journal import Change, Snapshot
 
 _AT_FDCWD, _EXCHANGE = -100, 2
 _UV_LOCK = ".lock"
@@ -43,20 +42,6 @@ def staged_changes(stage: Venv, clone: Clone) -> list["Change"]:
     return sorted(changes, key=lambda change: change[0] in last or is_within(change[0], last[0]))
 
 
-def names_in_use(venv: Venv, stage: Venv, changes: list["Change"]) -> set[str]:
-    """The new paths, outside site-packages, where the user has a file already."""
-    site = os.path.relpath(stage.site_packages, stage.root)
-    taken: set[str] = set()
-    for path, before, after in changes:
-        if before is not None or is_within(path, site):
-            continue
-        live = venv.root / path
-        is_free = live.is_dir() and is_folder(after) and not (path == toolkit.FOLDER and live.is_symlink())
-        if os.path.dirname(path) in taken or (os.path.lexists(live) and not is_free):
-            taken.add(path)
-    return taken
-
-
 def _is_bytecode(path: str) -> bool:
     return BYTECODE in path.split(os.sep)[-2:]
 
@@ -67,7 +52,7 @@ def _venv_changed(path: Path) -> InstallFailed:
     )
 
 
-class ChangeOver:
+class Commit:
     """site-packages is exchanged in one step where that is possible and safe. Otherwise its files move one by one."""
 
     def __init__(self, venv: Venv, site: Path, work: Path, stage_root: Path) -> None:

@@ -17,17 +17,17 @@ from tfsetup.environment.users_files import new_rescue_folder
 from tfsetup.environment.venv import VENV_SCRIPTS, Venv
 from tfsetup.model.progress import Progress
 from tfsetup.packages.installed import Package, read_packages
-from tfsetup.payload import change_over as steps
-from tfsetup.payload.change_over import BYTECODE, identity, is_folder
+from tfsetup.payload import journal as steps
+from tfsetup.payload.journal import BYTECODE, identity, is_folder
 
 if TYPE_CHECKING:
-    from tfsetup.payload.change_over import Change
+    from tfsetup.payload.journal import Change
 
 _OWN_FILES = {"pyvenv.cfg", "lib64", ".lock"}
 _OWN_MODULES = {"tfsetup.pth", "_tfsetup_startup.py", "_virtualenv.py", "_virtualenv.pth"}
 
 
-def recover_released(venv: Venv, work: Path, progress: Progress) -> list[str]:
+def recover_v0_1(venv: Venv, work: Path, progress: Progress) -> list[str]:
     """Returns the packages' files that stay as they are, since they have changed."""
     stage = work / "new" if work.parent == venv.root else work / "new" / venv.root.name
     old, journal = work / "old", work / "merge.json"
