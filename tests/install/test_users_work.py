@@ -1,5 +1,6 @@
 """The project is its own venv, and somebody works in it during an install, or after one was killed."""
 
+import hashlib
 import os
 import shutil
 import signal
@@ -90,6 +91,33 @@ def test_a_work_folder_of_the_released_version_is_recovered_as_carefully(tiny, r
     work_on_tuesday(tiny)
     forked.install(tiny, "--tf", "3.1")
     assert_tuesdays_work(tiny)
+
+
+@pytest.mark.parametrize("moment", ["between its renames", "in its merge"])
+def test_a_venv_that_0_1_0_left_half_changed_loses_nothing_and_is_repaired(tiny, moment):
+    forked.install(tiny, "--tf", "3.1")
+    work = tiny.venv.with_name(f".tfsetup-{hashlib.sha256(tiny.venv.name.encode()).hexdigest()[:8]}")
+    stage = shutil.copytree(tiny.venv, work / "new" / tiny.venv.name, symlinks=True)
+    forked.install(tiny, "--tf", "3.0")
+    (stage / "train.py").write_text("monday\n")
+    (tiny.venv / "train.py").write_text("tuesday\n")
+    if moment == "between its renames":
+        tiny.venv.rename(work / "old")
+    else:
+        (work / "merge.json").write_text("[]")
+        staged_site = stage / tiny.site.relative_to(tiny.venv)
+        for path in (*staged_site.glob("tensorflow*.dist-info"), *staged_site.glob("tensorflow/*.py")):
+            path.replace(tiny.site / path.relative_to(staged_site))
+
+    said = forked.install(tiny).stderr
+
+    (aside,) = tiny.venv.parent.glob(f"{tiny.venv.name}-rescued-*")
+    assert aside.name in said
+    assert (aside / "new" / tiny.venv.name / "train.py").read_text() == "monday\n"
+    assert (tiny.venv / "train.py").read_text() == "tuesday\n"
+    assert tiny.release() == "tensorflow-cpu 3.0.1"
+    assert len(list(tiny.site.glob("tensorflow*.dist-info"))) == 1
+    assert tiny.litter() == []
 
 
 @pytest.mark.parametrize("exchange", [True, False])

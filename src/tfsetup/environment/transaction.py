@@ -21,6 +21,7 @@ from tfsetup.model.progress import Progress
 from tfsetup.model.requirement import in_short
 from tfsetup.payload import journal as steps
 from tfsetup.system import owners, trees
+from tfsetup.system.files import write_by_rename
 from tfsetup.system.quoting import quoted
 from tfsetup.system.signals import uninterrupted
 
@@ -126,11 +127,31 @@ class Transaction:
             try:
                 self._carry_out_journal(work)
             except steps.UnusableJournal as error:
-                self._mark_for_repair(error)
+                self._mark_for_repair(str(error))
         elif work.name != _WORK and not (work / ".gitignore").exists():
-            from tfsetup.environment.recover_v0_1 import recover_v0_1
+            self._recover_v0_1(work)
 
-            self._say_kept(recover_v0_1(self.venv, work, self._progress))
+    def _recover_v0_1(self, work: Path) -> None:
+        """tfsetup 0.1.0 staged the whole venv, so its work folder may have the only copy of a user's file."""
+        root = self.venv.root
+        old, new = work / "old", work / "new"
+        is_inside = work.parent == root
+        stage = new if is_inside else new / root.name
+        if old.is_dir() and stage.exists() and not (root.is_dir() and any(root.iterdir())):
+            os.rename(old, root)  # it was killed between its two renames
+        elif (work / "merge.json").exists():
+            self._mark_for_repair("tfsetup 0.1.0 began it")
+        copies = [folder for folder in (old, new) if folder.exists()]
+        if not copies:
+            return
+        aside = work.with_name(f"{work.name if is_inside else root.name}-rescued-{os.urandom(2).hex()}")
+        write_by_rename(aside / ".gitignore", "*\n")
+        for folder in copies:
+            os.rename(folder, aside / folder.name)
+        self._progress.warn(
+            f"an interrupted tfsetup 0.1.0 left a copy of the venv, which is now in {aside}\n"
+            "Your files were not changed. Delete that folder if you miss none."
+        )
 
     def _carry_out_journal(self, work: Path) -> None:
         with steps.holding(str(work)):
@@ -140,9 +161,9 @@ class Transaction:
             if journal:
                 self._say_kept(steps.finish(journal, str(work), str(self.venv.root)))
 
-    def _mark_for_repair(self, error: steps.UnusableJournal) -> None:
-        """The packages may be a mix of the old and the new ones."""
-        self._progress.warn(f"a change of {self.venv.root} was cut short, and cannot be finished: {error}.")
+    def _mark_for_repair(self, reason: str) -> None:
+        """The packages may be a mix of the old and the new ones, so the next install reinstalls them."""
+        self._progress.warn(f"a change of {self.venv.root} was cut short, and cannot be finished: {reason}.")
         if manifest := self.venv.read_manifest():
             self.venv.write_manifest(replace(manifest, state="unverified", needs_reinstall=True))
 

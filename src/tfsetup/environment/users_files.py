@@ -27,11 +27,6 @@ _NOT_EDITED_BY_HAND = re.compile(
 _LARGEST_ALWAYS_READ = 2**24
 
 
-def new_rescue_folder(venv: Venv) -> Path:
-    """For files that would otherwise be lost. tfsetup never removes it."""
-    return venv.records / "rescued" / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
-
-
 def users_work(venv: Venv, paths: Iterable[str]) -> list[str]:
     """Those of these files, from the root, that no package has as they are: edited ones, and the user's own."""
     owners: dict[str, list[tuple[Package, str]]] = {}
@@ -77,7 +72,7 @@ def rescue_edited_files(venv: Venv, stage: Venv, changes: list["Change"], progre
     site, staged_site = (os.path.relpath(each.site_packages, each.root) for each in (venv, stage))
     going = users_work(venv, (path for path, before, _ in changes if before and not is_folder(before)))
     paths = [path for path in going if not _has_same(stage.root / path.replace(site, staged_site, 1), venv.root / path)]
-    folder = new_rescue_folder(stage)
+    folder = stage.records / "rescued" / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
     names = [path.removeprefix(site + os.sep) for path in paths]
     for path, name in zip(paths, names, strict=True):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
