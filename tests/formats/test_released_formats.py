@@ -9,6 +9,7 @@ import pytest
 import tomli
 from support.running import run
 
+from tfsetup.environment.activation import SCRIPT_PATCHES
 from tfsetup.environment.venv import Venv
 from tfsetup.packages.lock import read_lock
 from tfsetup.packages.project_lock import read_project_lock
@@ -16,7 +17,6 @@ from tfsetup.payload.startup import users_environment
 from tfsetup.recipes.format1 import Recipe1
 from tfsetup.recipes.load import load_recipes
 from tfsetup.request.machines import read_machine
-from tfsetup.system.shells import SHELLS
 from tfsetup.tools.bundle.folder import open_bundle
 
 
@@ -97,5 +97,5 @@ def test_what_a_released_hook_sets_is_known_as_a_hooks(release):
 @samples("*/activation-ties.json")
 def test_the_lines_put_into_activation_scripts_are_still_recognised(release):
     """Otherwise an install would add them twice, and an uninstall would leave them."""
-    known = {patch.text for shell in SHELLS for patch in shell.patches}
+    known = {text for patches in SCRIPT_PATCHES.values() for text in patches.values()}
     assert set(json.loads((release / "activation-ties.json").read_text())) <= known

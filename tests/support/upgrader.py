@@ -18,7 +18,7 @@ from pathlib import Path
 import filelock  # noqa: F401  (what tfsetup imports late is imported once, for all forks)
 from steps import act_at, lack_exchange
 
-import tfsetup.environment.users_files  # noqa: F401
+import tfsetup.environment.commit  # noqa: F401
 from tfsetup.environment.records import remove_packages
 from tfsetup.environment.transaction import Transaction
 from tfsetup.environment.venv import Venv

@@ -32,7 +32,7 @@ class Fit:
     """How one build serves the devices."""
 
     obstacles: tuple[Obstacle, ...] = ()
-    limits: tuple[Limit, ...] = ()  # those that bind for these devices
+    limits: tuple[Limit, ...] = ()  # those that apply to these devices
     stack: CudaStack | None = None
     gpus: tuple[Gpu, ...] = ()
     variables: Mapping[str, str] = field(default_factory=dict)

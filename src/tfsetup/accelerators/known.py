@@ -36,7 +36,7 @@ class Rocm(Accelerator):
 
 
 CPU, METAL, CUDA, ROCM = Cpu(), Metal(), CudaAccelerator(), Rocm()
-ACCELERATORS: dict[Backend, Accelerator] = {each.backend: each for each in (CPU, METAL, CUDA, ROCM)}
+ACCELERATORS: dict[Backend, Accelerator] = {known.backend: known for known in (CPU, METAL, CUDA, ROCM)}
 
 
 def accelerator_of(plan: Plan | PlanRecord) -> Accelerator:

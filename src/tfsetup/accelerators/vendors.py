@@ -76,9 +76,9 @@ def _for_amd(gpu: Gpu) -> VendorRoute:
     if gpu.gfx is None:
         step = "To learn whether tensorflow-rocm serves it, load the amdgpu driver and run this command again."
         return VendorRoute(f"the {gpu_name(gpu)} {needs}\nIts gfx target is not known.", (step,))
-    known = next((each for each in _table().amd if gpu.gfx in each.targets), None)
+    known = next((row for row in _table().amd if gpu.gfx in row.targets), None)
     if known is None:
-        served = ", ".join(target for each in _table().amd for target in each.targets)
+        served = ", ".join(target for row in _table().amd for target in row.targets)
         message = f"no build of TensorFlow is known to serve the {gpu_name(gpu)} ({gpu.gfx})"
         return VendorRoute(f"{message}\nAMD's tensorflow-rocm serves {served}.", (), has_build=False)
     message = f"the {gpu_name(gpu)} {needs}\nIts target is {gpu.gfx}, and {known.verdict}."
@@ -87,7 +87,7 @@ def _for_amd(gpu: Gpu) -> VendorRoute:
 
 def _for_jetson(machine: Machine) -> VendorRoute:
     message = "on Jetson, only NVIDIA's own TensorFlow builds can use the GPU"
-    known = next((each for each in _table().jetson if machine.l4t and machine.l4t in SpecifierSet(each.l4t)), None)
+    known = next((row for row in _table().jetson if machine.l4t and machine.l4t in SpecifierSet(row.l4t)), None)
     if known is None:
         return VendorRoute(message, (f"Take the wheel for your JetPack from {_JETSON_WHEELS}",))
     message += f"\nThis is JetPack {known.jetpack} (Jetson Linux {machine.l4t})"

@@ -46,7 +46,7 @@ def is_version(full: str, wanted: str) -> bool:
 
 
 def find_installed(version: str) -> Path | None:
-    return next((Path(each.path) for each in find_pythons() if is_version(each.version, version)), None)
+    return next((python.path for python in find_pythons() if is_version(python.version, version)), None)
 
 
 def downloads_allowed() -> bool:

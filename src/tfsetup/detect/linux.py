@@ -1,4 +1,4 @@
-"""What kind of Linux this is, and what it runs on."""
+"""What Linux tells about itself and its hardware. It sees the cards with or without their driver."""
 
 import contextlib
 import os
@@ -6,11 +6,9 @@ import re
 import shutil
 from pathlib import Path
 
-import distro
-
-from tfsetup.detect.pci import has_nvswitch
 from tfsetup.detect.sysfs import entries, read_bytes, read_text
-from tfsetup.model.machine import Distro, Libc, Machine
+from tfsetup.model.machine import Distro, Gpu, Libc, Machine
+from tfsetup.recipes.gpus import capability_of_pci_id, name_of_pci_id
 
 # Of some 200 flags, those that a build of TensorFlow can depend on.
 _INSTRUCTION_SETS = re.compile("sse|ssse|avx|amx|fma|f16c|bmi|popcnt|asimd|sve|sme|bf16|i8mm|atomics|fphp")
@@ -29,6 +27,10 @@ _CONTAINER_MARKS = (
     "run/secrets/kubernetes.io",
 )
 _SECURE_BOOT = "sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
+_NVIDIA, _AMD = "0x10de", "0x1002"
+_DISPLAY_CLASS, _ACCELERATOR_CLASS, _OTHER_BRIDGE_CLASS = "0x03", "0x1200", "0x0680"
+# NVIDIA's old motherboard chipsets have bridges of the same class as NVSwitch, with lower ids.
+_FIRST_NVSWITCH_ID = "0x1ac0"
 
 
 def describe_linux(root: Path, arch: str) -> Machine:
@@ -50,8 +52,9 @@ def describe_linux(root: Path, arch: str) -> Machine:
         slurm_login=shutil.which("sbatch") is not None and "SLURM_JOB_ID" not in os.environ,
         cloud=_cloud(root),
         secure_boot=_secure_boot(root),
-        nvswitch=has_nvswitch(root),
+        nvswitch=_has_nvswitch(root),
         cpu_flags=_cpu_flags(processor),
+        gpus=tuple(_amd_cards(root)),
     )
 
 
@@ -66,6 +69,8 @@ def _libc(root: Path) -> Libc | None:
 
 
 def _distro(root: Path) -> Distro | None:
+    import distro  # slow to import, and other systems do not need it
+
     try:
         found = distro.LinuxDistribution(root_dir=str(root))
         # distro.id() renames some ids ("ol" to "oracle"), and os-release's own are what scripts compare.
@@ -102,3 +107,69 @@ def _jetson_linux(root: Path) -> str | None:
     stated = read_text(root / "etc/nv_tegra_release")
     found = re.match(r"# R([0-9]{1,3}) \(\w+\), REVISION: ([0-9]{1,3}(?:\.[0-9]{1,3}){0,2})", stated)
     return f"{found[1]}.{found[2]}" if found else None
+
+
+def _devices(root: Path, vendor: str, *classes: str) -> list[Path]:
+    return [
+        device
+        for device in entries(root / "sys/bus/pci/devices")
+        if read_text(device / "vendor") == vendor and read_text(device / "class").startswith(classes)
+    ]
+
+
+def _card(device: Path, vendor: str, name: str, capability: str | None = None, gfx: str | None = None) -> Gpu:
+    driver = device / "driver"
+    return Gpu(
+        vendor=vendor,
+        name=name,
+        compute_capability=capability,
+        pci_address=device.name,
+        pci_id=_hex_id(device / "device") or None,
+        pci_subsystem_id=_hex_id(device / "subsystem_device") or None,
+        kernel_driver=os.path.basename(os.readlink(driver)) if os.path.islink(driver) else None,
+        gfx=gfx,
+    )
+
+
+def _hex_id(path: Path) -> str:
+    return read_text(path).removeprefix("0x")
+
+
+def nvidia_cards(root: Path) -> list[Gpu]:
+    ids = {device: _hex_id(device / "device") for device in _devices(root, _NVIDIA, _DISPLAY_CLASS)}
+    return [
+        _card(device, "nvidia", name_of_pci_id(pci_id), capability_of_pci_id(pci_id)) for device, pci_id in ids.items()
+    ]
+
+
+def _amd_cards(root: Path) -> list[Gpu]:
+    devices = _devices(root, _AMD, _DISPLAY_CLASS, _ACCELERATOR_CLASS)
+    targets = _amd_targets(root) if devices else {}
+    cards = []
+    for device in devices:
+        name = read_text(device / "product_name") or "AMD GPU"
+        cards.append(_card(device, "amd", name, gfx=targets.get(_hex_id(device / "device"))))
+    return cards
+
+
+def _amd_targets(root: Path) -> dict[str, str]:
+    """The target of each PCI id. 90010 is gfx90a: the minor and the step are written in hexadecimal."""
+    targets = {}
+    for node in entries(root / "sys/class/kfd/kfd/topology/nodes"):
+        properties = dict(re.findall(r"(?m)^(\w+) ([0-9]{1,20})$", read_text(node / "properties")))
+        if version := int(properties.get("gfx_target_version", 0)):
+            pci_id = f"{int(properties.get('device_id', 0)):04x}"
+            targets[pci_id] = f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}"
+    return targets
+
+
+def _has_nvswitch(root: Path) -> bool:
+    """From Blackwell on, the switches are managed through a ConnectX adapter and are not on the PCI bus."""
+    bridges = _devices(root, _NVIDIA, _OTHER_BRIDGE_CLASS)
+    return (
+        any(read_text(bridge / "device") >= _FIRST_NVSWITCH_ID for bridge in bridges)
+        or bool(entries(root / "proc/driver/nvidia-nvswitch/devices"))
+        or any(
+            b"SW_MNG" in read_bytes(adapter / "device/vpd", 1024) for adapter in entries(root / "sys/class/infiniband")
+        )
+    )

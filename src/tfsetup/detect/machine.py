@@ -5,9 +5,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tfsetup.detect.host import host_platform
+from tfsetup.detect.linux import describe_linux
 from tfsetup.detect.macos import describe_macos
 from tfsetup.detect.nvidia import query_driver, with_nvidia
-from tfsetup.detect.pci import amd_cards
 from tfsetup.detect.pythons import find_pythons
 from tfsetup.detect.windows import describe_windows
 from tfsetup.model.machine import Machine
@@ -27,6 +27,4 @@ def _describe_system(root: Path, os_name: str, arch: str) -> Machine:
         return describe_macos()
     if os_name == "windows":
         return describe_windows(arch)
-    from tfsetup.detect.linux import describe_linux
-
-    return replace(describe_linux(root, arch), gpus=tuple(amd_cards(root)))
+    return describe_linux(root, arch)

@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tfsetup import payload
-from tfsetup.detect.pci import nvidia_cards
+from tfsetup.detect.linux import nvidia_cards
 from tfsetup.detect.sysfs import read_bytes, read_text
 from tfsetup.detect.windows import system_folder
 from tfsetup.model.base import Value
@@ -21,8 +21,9 @@ from tfsetup.model.findings import catalogue
 from tfsetup.model.machine import Driver, DriverFault, Gpu, Machine
 from tfsetup.system.process import Child, Finished
 
-SECONDS_TO_ANSWER = 30  # and half as much again for each card, since a cold driver starts them one by one
+SECONDS_TO_ANSWER = 30  # each card adds half of this, because a cold driver starts the cards one by one
 
+_DRIVER_VERSION = re.compile(r"(?<![\w.])[0-9]{2,4}(\.[0-9]{1,4}){1,3}(?![0-9.])")
 _LIBRARIES = ("libcuda.so.1", "libnvidia-ml.so.1")
 _SEARCHED_BY_LOADER = ("lib", "lib64", "usr/lib", "usr/lib64", "usr/lib/{arch}-linux-gnu")
 _OFF_THE_LOADERS_PATH = (
@@ -92,9 +93,6 @@ def _read_answers(child: Finished, seconds: float) -> Answers:
     missing = Answer(None)
     cut_short = None if "cuda" in answers else child
     return Answers(answers.get("nvml", missing), answers.get("cuda", missing), cut_short, seconds)
-
-
-_DRIVER_VERSION = re.compile(r"(?<![\w.])[0-9]{2,4}(\.[0-9]{1,4}){1,3}(?![0-9.])")
 
 
 def with_nvidia(machine: Machine, root: Path, answers: Answers) -> Machine:
@@ -193,13 +191,13 @@ def _name_fault(machine: Machine, answers: Answers) -> DriverFault | None:
         return _of_status(_BY_CUDA_STATUS.get(cuda, "driver-error"), "cuInit", cuda)
     if nvml is None and machine.os == "linux":
         return _missing_library("nvml-missing", "libnvidia-ml.so.1", "utility", machine)
-    return (
-        None if nvml in (None, 0, _NVML_DRIVER_NOT_LOADED, _NVML_NO_GPU) else _of_status("driver-error", "NVML", nvml)
-    )
+    if nvml in (None, 0, _NVML_DRIVER_NOT_LOADED, _NVML_NO_GPU):
+        return None
+    return _of_status("driver-error", "NVML", nvml)
 
 
 def _fault(code: FindingCode, message: str, fix: str = "") -> DriverFault:
-    """The fix is the finding's, unless the machine shows a better one."""
+    """Without `fix`, it has the general fix for `code`."""
     return DriverFault(code, message, fix or catalogue()[code].fix)
 
 
@@ -210,8 +208,7 @@ def _of_status(code: FindingCode, call: str, status: int | None) -> DriverFault:
 def _why_no_answer(child: Finished, seconds: float) -> DriverFault:
     if child.timed_out:
         return _fault("driver-hung", f"the NVIDIA driver did not answer within {seconds:g} seconds")
-    last_words = "".join(f": {line}" for line in child.stderr.strip().splitlines()[-1:])
-    return _fault("driver-crashed", f"the process that queried the NVIDIA driver {child.ending}{last_words}")
+    return _fault("driver-crashed", f"the process that queried the NVIDIA driver {child.ending}{child.last_error}")
 
 
 def _why_no_device(machine: Machine, answers: Answers) -> DriverFault | None:

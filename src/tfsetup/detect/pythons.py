@@ -78,7 +78,7 @@ def _split(search_path: str) -> list[Path]:
 
 
 def _default_folders() -> tuple[list[Path], list[Path]]:
-    """PATH with each version manager's slow shims replaced by what they stand for, and its other versions."""
+    """Returns PATH with each version manager's slow shims replaced by their targets, and its other versions."""
     on_path: list[Path] = []
     unselected: list[Path] = []
     for folder in _split(os.environ.get("PATH", "")):
@@ -88,7 +88,7 @@ def _default_folders() -> tuple[list[Path], list[Path]]:
         versions = entries(folder.parent / "versions") or entries(folder.parent / "installs/python")  # asdf, mise
         versions.sort(key=lambda version: [int(part) for part in re.findall("[0-9]+", version.name)], reverse=True)
         for name in _selected_in_pyenv(folder.parent):
-            on_path += [_bin_of(each) for each in versions if f"{each.name}.".startswith(f"{name}.")][:1]
+            on_path += [_bin_of(prefix) for prefix in versions if f"{prefix.name}.".startswith(f"{name}.")][:1]
         unselected += map(_bin_of, versions)
     return on_path, unselected
 
@@ -96,7 +96,7 @@ def _default_folders() -> tuple[list[Path], list[Path]]:
 def _named_by(folder: Path) -> _Listed | None:
     """The Python in a version manager's 3.12.1/bin. With an empty cache, uv would start each three times to ask.
 
-    Other systems can hold builds for another architecture under such a name.
+    This is only for Linux. On other systems, such a folder may hold a build for another architecture.
     """
     os_name, arch = host_platform()
     version = re.fullmatch(r"(?P<major>3)\.(?P<minor>[0-9]+)\.(?P<patch>[0-9]+)", folder.parent.name)

@@ -16,14 +16,18 @@ _LAST_WITH_CUDA_ON_WINDOWS = (2, 10)
 
 
 def intended_accelerator(manifest: Manifest | None, packages: Iterable[Package], machine: Machine) -> Accelerator:
-    """What its manifest says, or else what the installed build can use. The device need not be there."""
+    """The manifest's accelerator, or else the one that the installed build can use. The device may be absent."""
     if manifest:
         return accelerator_of(manifest.plan)
     by_name = {package.name: package for package in packages}
     if machine.os == "macos":
         return METAL if METAL.is_set_up_in(by_name) else CPU
+    return _accelerator_of_builds(by_name, machine)
+
+
+def _accelerator_of_builds(by_name: dict[str, Package], machine: Machine) -> Accelerator:
     builds = [package for name, package in by_name.items() if name in TENSORFLOW_BUILDS and package.is_valid]
-    if any(name in by_name for name in _ROCM_BUILDS) or any("+rocm" in build.version for build in builds):
+    if by_name.keys() & _ROCM_BUILDS or any("+rocm" in build.version for build in builds):
         return ROCM
     if not builds:
         return CUDA if machine.platform == _PLATFORM_OF_CUDA_WHEELS else CPU

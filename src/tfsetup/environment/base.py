@@ -36,7 +36,7 @@ class Environment(ABC):
     @property
     @abstractmethod
     def option(self) -> str:
-        """What names it in a command to paste."""
+        """The option that selects this environment, for a command that is shown to the user."""
 
     @property
     def bin(self) -> Path:
@@ -64,9 +64,8 @@ class Environment(ABC):
             return None
         source = str(self.manifest_file)
         fix = "Delete that file, then run `tfsetup install` with your options to adopt the venv again."
-        return decode(
-            parse_json(read_input(self.manifest_file, "manifest"), source, fix), Manifest, source, fix, newest=FORMAT
-        )
+        data = parse_json(read_input(self.manifest_file, "manifest"), source, fix)
+        return decode(data, Manifest, source, fix, newest=FORMAT)
 
     def require_manifest(self) -> Manifest:
         manifest = self.read_manifest()

@@ -1,4 +1,4 @@
-"""Makes the user's first import a warm one."""
+"""Compiles bytecode ahead of time, so that the user's first import is fast."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +14,7 @@ _TENSORFLOW = ("tensorflow", "tensorflow_core", "keras", "tf_keras")
 def compile_bytecode(venv: Venv, modules: Sequence[str] = _TENSORFLOW, *, uv_cache: Path | None = None) -> None:
     """If this fails, the first import is slower and nothing else.
 
-    What is compiled is kept within uv's cache, so that `uv cache clean` and `uv cache prune` clear it too.
+    The bytecode is also kept in uv's cache, so that `uv cache clean` and `uv cache prune` clear it too.
     """
     script = Path(payload.__file__).with_name("warm.py")
     cache = uv_cache / "tfsetup-bytecode-v1" if uv_cache else ""

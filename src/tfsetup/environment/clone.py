@@ -5,17 +5,13 @@ import re
 import stat
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tfsetup.accelerators.cuda import toolkit
 from tfsetup.environment.venv import CondaEnvironment, Venv
 from tfsetup.model.errors import InstallFailed
-from tfsetup.payload.journal import BYTECODE, GUARD, identity_of
+from tfsetup.payload.journal import BYTECODE, GUARD, Snapshot, identity_of, is_bytecode
 from tfsetup.system import trees
 from tfsetup.system.files import write_by_rename
-
-if TYPE_CHECKING:
-    from tfsetup.payload.journal import Snapshot
 
 _LIBRARY = re.compile(r"\.(so[.0-9]*|dylib)$")
 
@@ -24,8 +20,8 @@ _LIBRARY = re.compile(r"\.(so[.0-9]*|dylib)$")
 class Clone:
     """Paths are relative to the two roots."""
 
-    live: "Snapshot" = field(default_factory=dict)  # what was cloned, as it was in the venv
-    staged: "Snapshot" = field(default_factory=dict)  # and as it began on the stage
+    live: Snapshot = field(default_factory=dict)  # what was cloned, as it was in the venv
+    staged: Snapshot = field(default_factory=dict)  # and as it began on the stage
     site_can_move: bool = True  # False where site-packages has a folder of the user's, or one on another disk
 
 
@@ -46,18 +42,17 @@ def clone(venv: Venv, stage: Venv) -> Clone:
         cloner.interpreters_libraries()
     for package in packages:
         for path, size in package.files_outside().items():
-            cloner.recorded_file(
-                os.path.normpath(os.path.join(site, path)), None if package.conda_name else size, venv.bin.name
-            )
+            from_root = os.path.normpath(os.path.join(site, path))
+            cloner.recorded_file(from_root, None if package.conda_name else size, venv.bin.name)
     cloner.copy_folders_attributes()
     return cloner.result
 
 
 def toolkit_files(venv: Venv) -> list[str]:
-    """Ours in CUDA_HOME, from the root. A project may have a folder of the same name."""
+    """The files that tfsetup put into CUDA_HOME, relative to the root. A user may have files there too."""
     home, files = venv.root / toolkit.FOLDER, []
     for folder in (home / name for name in ("lib64", "include", "bin", "nvvm", "nvvm/libdevice")):
-        if folder.is_dir() and not any(each.is_symlink() for each in (home, folder.parent, folder)):
+        if folder.is_dir() and not any(map(Path.is_symlink, (home, folder.parent, folder))):
             for path in folder.iterdir():
                 if toolkit.is_link_into_wheels(path):
                     files.append(path)
@@ -90,7 +85,7 @@ class _Cloner:
                 self._entry(os.path.join(folder, name))
 
     def borrow_interpreter(self, conda: CondaEnvironment) -> None:
-        """Makes the stage a venv of conda's Python. These files are there from the start, so they never change over."""
+        """Makes the stage a venv of conda's Python. These files count as unchanged, so they are never committed."""
         self.result.site_can_move = False  # conda's files stay just where they are
         self._make_folder(conda.bin.name)
         # conda's compiled packages find their libraries by a path relative to themselves.
@@ -120,7 +115,7 @@ class _Cloner:
             self.single_file(path, link=not is_script)  # tools rewrite scripts in place
 
     def copy_folders_attributes(self) -> None:
-        """Last, as a folder may be read-only."""
+        """This comes last, because a folder may be read-only."""
         for path in reversed(self._folders):
             trees.copy_attributes(os.path.realpath(self._source + path), self._target + path)
             self.result.staged[path] = identity_of(os.lstat(self._target + path))
@@ -144,7 +139,7 @@ class _Cloner:
         return True
 
     def _make_folder(self, folder: str) -> None:
-        """With its parents. In the venv, any of them may be a link to another disk."""
+        """Makes its parents too. In the venv, any of them may be a link to another disk."""
         if folder and folder not in self.result.live:
             self._make_folder(os.path.dirname(folder))
             os.mkdir(self._target + folder)
@@ -164,7 +159,7 @@ class _Cloner:
         except FileNotFoundError:  # a running program has just removed it
             return False
         except PermissionError:
-            if BYTECODE not in path.split(os.sep)[-2:]:  # root's, after it has imported from the venv
+            if not is_bytecode(path):  # root leaves unreadable bytecode when it imports from the venv
                 raise
             return False
         for name in names:

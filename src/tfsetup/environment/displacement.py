@@ -1,4 +1,4 @@
-"""Notices a venv that was moved, renamed or copied, or whose Python was deleted. Repairs the first kind."""
+"""Notices a venv that was moved, renamed or copied, or whose Python was deleted. Repairs a moved one."""
 
 import contextlib
 import os
@@ -11,7 +11,7 @@ from tfsetup.environment.relocate import rewrite_scripts
 from tfsetup.environment.venv import Venv
 from tfsetup.system.shells import quote_csh, quote_fish, quote_powershell
 
-# The line of `activate` that names the venv. Those for Cygwin and for a relocatable venv run a command.
+# The line of `activate` that has the venv's path. It skips the lines that compute a path, as for Cygwin.
 _NAMING_LINE = re.compile(r"""(?m)^[ \t]*(?:export )?VIRTUAL_ENV=(?!["']*\$)(.+?)\r?$""")
 # One line, or the three that pip and uv write for a path that is long or has spaces.
 _SHEBANG = re.compile(r"""#!/bin/sh\n'''exec' (.+) "\$0" "\$@"\n' '''\n|#!(.+)\n""")
@@ -88,7 +88,7 @@ def repair_paths(stage: Venv, old: Path, new: Path) -> None:
 def _with_new_root(text: str, old: str, new: str, quote: Callable[[str], str] | None) -> str:
     if quote is None:
         return text.replace(old, new.replace("%", "%%"))  # cmd, where the path is inside a quoted word
-    spellings = {f'"{old}"', f"'{old}'", shlex.quote(old), *(each(old) for each in _QUOTES.values())}
+    spellings = {f'"{old}"', f"'{old}'", shlex.quote(old), *(quote_word(old) for quote_word in _QUOTES.values())}
     word = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True)))
     return re.sub(rf"(?<=[\s=(])(?:{word})(?=[\s);]|\Z)", lambda _: quote(new), text)
 

@@ -1,4 +1,4 @@
-"""Writes both kinds of hook, and CUDA_HOME, from a manifest."""
+"""Writes the start-up hook, the activation hooks and CUDA_HOME from a manifest."""
 
 import os
 from pathlib import Path
@@ -64,7 +64,7 @@ def write_hooks(venv: Venv, manifest: Manifest, final_root: Path) -> None:
             accelerator.write_files(venv.root, library_folder(venv, manifest), manifest.machine)
     for path, text in _stale_files(venv, manifest).items():
         write_by_rename(path, text)
-    # Bytecode is judged by its source's size and second, and two settings can share both.
+    # Python checks bytecode only by the source's size and its time in seconds. Two hooks can share both.
     _remove_bytecode(venv)
     compile_bytecode(venv, [STARTUP_MODULE])
 
@@ -75,7 +75,7 @@ def _remove_bytecode(venv: Venv) -> None:
 
 
 def remove_hooks(venv: Venv) -> None:
-    """And the private stack, which only they can reach."""
+    """Also removes the private stack, which cannot be used without the hooks."""
     for name in (_PTH_FILE, f"{STARTUP_MODULE}.py"):
         (venv.site_packages / name).unlink(missing_ok=True)
     _remove_bytecode(venv)

@@ -9,8 +9,6 @@ import shutil
 import unicodedata
 from pathlib import Path
 
-import msgspec
-
 from tfsetup.environment.venv import Venv, venv_at
 from tfsetup.model.errors import BadInput, InstallFailed
 from tfsetup.system.files import write_by_rename
@@ -25,18 +23,6 @@ import importlib.util, json, os, jupyter_core.paths
 logos = os.path.join(importlib.util.find_spec("ipykernel").submodule_search_locations[0], "resources")
 print(json.dumps([os.path.abspath(jupyter_core.paths.jupyter_data_dir()), logos]))
 """
-
-
-class _Mark(msgspec.Struct):
-    venv: str
-
-
-class _Metadata(msgspec.Struct):
-    tfsetup: _Mark
-
-
-class _OurKernel(msgspec.Struct):
-    metadata: _Metadata
 
 
 def kernel_id(name: str) -> str:
@@ -106,8 +92,9 @@ def _ask_for_folders(venv: Venv) -> tuple[Path, Path]:
 
 
 def _owner(folder: Path) -> Path | None:
-    with contextlib.suppress(OSError, ValueError, msgspec.DecodeError):
-        return Path(msgspec.json.decode((folder / "kernel.json").read_bytes(), type=_OurKernel).metadata.tfsetup.venv)
+    """The venv that tfsetup made this kernel for. None for another program's kernel."""
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        return Path(json.loads((folder / "kernel.json").read_bytes())["metadata"]["tfsetup"]["venv"])
     return None
 
 

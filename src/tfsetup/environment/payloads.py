@@ -1,4 +1,4 @@
-"""Runs a program from payload/ in a venv's own Python, apart from the caller's folder and Python settings."""
+"""Runs a program from payload/ in a venv's own Python, isolated from the caller's folder and settings."""
 
 import contextlib
 import json
@@ -57,8 +57,7 @@ def describe_ending(outcome: PayloadRun, seconds: float) -> str:
     if process.timed_out:
         return f"did not finish within {seconds:g} seconds"
     if outcome.last_step is None:
-        last_words = "".join(f": {line}" for line in process.stderr.strip().splitlines()[-1:])
-        return f"the venv's Python {process.ending} before it ran anything{last_words}"
+        return f"the venv's Python {process.ending} before it ran anything{process.last_error}"
     return f"the process {process.ending}"
 
 
@@ -89,16 +88,11 @@ def run_payload(
                 events.append(json.loads(line.removeprefix(EVENT_MARK)))
                 on_event(events[-1])
 
-    interpreter: list[str | Path] = [
-        venv.python,
-        *(["-I"] if isolated else []),
-        "-B",
-        "-X",
-        "faulthandler",
-        "-X",
-        "utf8",
-    ]
-    command = [*interpreter, "-c", _LAUNCHER, Path(payload.__file__).parent, program, json.dumps(arguments)]
+    options = ["-B", "-X", "faulthandler", "-X", "utf8"]
+    if isolated:
+        options.insert(0, "-I")
+    folder = Path(payload.__file__).parent
+    command: list[str | Path] = [venv.python, *options, "-c", _LAUNCHER, folder, program, json.dumps(arguments)]
     with tempfile.TemporaryDirectory(prefix="tfsetup-", ignore_cleanup_errors=True) as scratch:
         own = {
             **dict.fromkeys(("KERAS_HOME", "TMPDIR", "TEMP", "TMP"), scratch),

@@ -1,7 +1,7 @@
 """What a venv was before its last change, for `rollback`.
 
-A lock brings back what has a hash or a commit. Nothing says where the user's own packages came from, and a folder may
-have changed since. So the files of such packages are kept, in a folder that is laid out like the venv.
+A lock can bring back a package that has a hash or a commit. It cannot bring back the user's own packages, or those
+built from a local folder. So the files of such packages are kept, in a folder that is laid out like the venv.
 """
 
 import os
@@ -53,23 +53,26 @@ def kept_packages(venv: Venv, previous: Previous) -> dict[str, Package]:
 
 
 def packages_to_keep(state: VenvState, stage: Venv) -> list[Package]:
-    """Those that the stage no longer has as they were, and that the venv's lock would not bring back."""
+    """The packages that the stage has replaced or removed, and that the venv's lock would not bring back."""
     manifest, staged = _managing(state), stage.packages()
     # Two builds would own the same files, so TensorFlow itself always comes from the lock.
     builds = {build.name for build in state.builds} if manifest else set()
-
-    def is_gone(package: Package) -> bool:
-        now = staged.get(package.name)
+    kept = []
+    for name, package in state.packages.items():
+        if name in builds or package.conda_name:
+            continue
+        now = staged.get(name)
         is_same = now and (now.fingerprint, now.url) == (package.fingerprint, package.url)
-        return not is_same or stage.python_version != state.python
+        is_gone = not is_same or stage.python_version != state.python
+        if is_gone and not _is_locked(package, manifest):
+            kept.append(package)
+    return kept
 
-    def is_locked(package: Package) -> bool:
-        if manifest is None or package.name not in manifest.installed or not is_tfsetups(package, manifest):
-            return False
-        return not local_path(package.url) or "git+" in package.requirement
 
-    others = (package for name, package in state.packages.items() if name not in builds and not package.conda_name)
-    return [package for package in others if is_gone(package) and not is_locked(package)]
+def _is_locked(package: Package, manifest: Manifest | None) -> bool:
+    if manifest is None or package.name not in manifest.installed or not is_tfsetups(package, manifest):
+        return False
+    return not local_path(package.url) or "git+" in package.requirement
 
 
 def _managing(state: VenvState) -> Manifest | None:
@@ -77,7 +80,7 @@ def _managing(state: VenvState) -> Manifest | None:
 
 
 def record_previous(venv: Venv, state: VenvState, stage: Venv, kept: Iterable[Package]) -> None:
-    """`state` is the venv's. The record goes onto the stage, whose lock must still be the venv's."""
+    """Records the venv's `state` on the stage. Call this before the new lock is written there."""
     forget_previous(stage)
     manifest = _managing(state)
     if manifest and stage.lock_file.exists():

@@ -23,11 +23,11 @@ def is_project_folder(folder: Path) -> bool:
 
 
 def find_project_file() -> Path | None:
-    """The nearest one, if it may have [tool.tfsetup]. A repository or a venv ends the search."""
+    """The nearest pyproject.toml, if it may have [tool.tfsetup]. A repository or a venv ends the search."""
     with contextlib.suppress(OSError):
         for folder in (Path.cwd(), *Path.cwd().parents):
             if os.path.isfile(file := folder / FILE_NAME):
-                # One that this user may not read is not known to be tfsetup's.
+                # A file that this user may not read is taken to have no such table.
                 content = read_input(file, "project file") if os.access(file, os.R_OK) else b""
                 return file if b"tfsetup" in content.replace(b"\0", b"") else None
             if os.path.lexists(folder / ".git") or os.path.lexists(folder / ".venv"):
@@ -44,7 +44,7 @@ class ManagedProject:
         return _TOOLS[self.lock_file.name]
 
     def find_venv(self) -> Path:
-        """Where its tool has it. If there is none yet, the usual place."""
+        """Where uv or Poetry keeps the project's venv. If there is none yet, the default place."""
         folder = self.lock_file.parent
         if self.tool == "uv":
             return folder / (os.environ.get("UV_PROJECT_ENVIRONMENT") or ".venv")
@@ -57,6 +57,6 @@ class ManagedProject:
 
 
 def find_managed_project(folders: Iterable[Path]) -> ManagedProject | None:
-    """The one in the first of these folders that has any."""
+    """The project in the first of these folders that has a lock file of uv or Poetry."""
     lock_files = (folder / name for folder in folders for name in _TOOLS)
     return next((ManagedProject(path) for path in lock_files if os.path.isfile(path)), None)

@@ -1,4 +1,4 @@
-"""Changes installed packages by their RECORD files, which needs no Python that runs."""
+"""Changes installed packages by their RECORD files, so the venv's Python does not have to work."""
 
 import contextlib
 import csv
@@ -36,7 +36,7 @@ def record_url(package: Package, url: str) -> None:
 
 
 def remove_packages(stage: Venv, packages: Iterable[Package], *, keep: Collection[str] = ()) -> None:
-    """`keep` has paths from site-packages."""
+    """The paths in `keep` are relative to site-packages."""
     site, folders, others = stage.site_packages, set(), stage.others_files()
     for package in packages:
         for recorded in package.files.keys() - keep:
@@ -47,14 +47,15 @@ def remove_packages(stage: Venv, packages: Iterable[Package], *, keep: Collectio
                 with contextlib.suppress(FileNotFoundError, IsADirectoryError):
                     os.unlink(file)
         trees.remove(package.info)
-    inside = {each for folder in map(Path, folders) for each in (folder, *folder.parents) if stage.root in each.parents}
+    with_parents = {path for folder in map(Path, folders) for path in (folder, *folder.parents)}
+    inside = {folder for folder in with_parents if stage.root in folder.parents}
     for folder in sorted(inside - {site, *site.parents}, reverse=True):
         if folder.is_dir() and set(os.listdir(folder)) <= {"__pycache__"}:
             trees.remove(folder)
 
 
 def remove_overwritten(stage: Venv, names: Collection[str]) -> None:
-    """What is left of these packages where another version has been written over them."""
+    """Removes the old version of these packages, where a newer one was installed over it."""
     current = stage.packages()
     for package in stage.all_packages():
         if package.name in names and package != current[package.name] and not package.conda_name:

@@ -29,14 +29,13 @@ def relative_launchers(stage: Venv) -> Iterator[None]:
 def relocate(stage: Venv, stage_infix: str) -> None:
     """Remove `stage_infix` from the scripts."""
     # Some scripts double the backslashes of a Windows path.
-    marker = re.compile(
-        b"|".join(re.escape(os.fsencode(each)) for each in (stage_infix.replace("\\", "\\\\"), stage_infix))
-    )
+    spellings = (stage_infix.replace("\\", "\\\\"), stage_infix)
+    marker = re.compile(b"|".join(re.escape(os.fsencode(spelling)) for spelling in spellings))
     rewrite_scripts(stage, lambda _, content: marker.sub(b"", content))
 
 
 def rewrite_scripts(stage: Venv, change: Callable[[Path, bytes], bytes]) -> None:
-    """Apply `change` to pyvenv.cfg and to each script, and keep the packages' RECORD files true."""
+    """Apply `change` to pyvenv.cfg and to each script, and update the hashes in the packages' RECORD files."""
     rewritten: dict[bytes, bytes] = {}
     for path in (stage.config_file, *stage.bin.iterdir()):
         if path.is_symlink() or not path.is_file() or path.stat().st_size > _LARGEST_SCRIPT:

@@ -1,4 +1,4 @@
-"""What a venv holds, read once, so that what follows can be pure."""
+"""What a venv holds, read once, so that planning does not have to read files."""
 
 import contextlib
 import dataclasses
@@ -37,7 +37,7 @@ class VenvState:
 
     @property
     def versions(self) -> dict[str, str]:
-        """As TensorFlow finds them: the private stack's before those in site-packages."""
+        """The versions that TensorFlow uses. The private stack wins over site-packages."""
         return versions_of(self.packages | self.stack)
 
     @property
@@ -83,7 +83,7 @@ def _moved_along(state: VenvState, old_root: Path, new_root: Path) -> VenvState:
 
 
 def recorded_entries(venv: Venv) -> tuple[LockEntry, ...]:
-    """Those of the lock that the last install left. They have the hashes and commits of what it installed."""
+    """The entries of the last install's lock, with the hashes and commits of what it installed."""
     with contextlib.suppress(BadInput):  # the next install writes a missing or damaged lock again
         return read_lock(venv.lock_file).entries
     return ()

@@ -1,6 +1,6 @@
-"""Changes a venv by building its next packages on a stage, and then changing over to them.
+"""Changes a venv by building its next packages on a stage, and then committing them.
 
-Only what packages and tfsetup own is staged. `Transaction.recover` ends a change-over that was cut short.
+Only what packages and tfsetup own is staged. `Transaction.recover` finishes a commit that was interrupted.
 """
 
 import contextlib
@@ -14,12 +14,14 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from tfsetup.environment.displacement import moved_from, repair_paths
 from tfsetup.environment.venv import Venv
 from tfsetup.model.errors import BadInput, InstallFailed
 from tfsetup.model.manifest import Manifest
 from tfsetup.model.progress import Progress
 from tfsetup.model.requirement import in_short
 from tfsetup.payload import journal as steps
+from tfsetup.payload.journal import Change
 from tfsetup.system import owners, trees
 from tfsetup.system.files import write_by_rename
 from tfsetup.system.quoting import quoted
@@ -27,7 +29,6 @@ from tfsetup.system.signals import uninterrupted
 
 if TYPE_CHECKING:
     from tfsetup.environment.clone import Clone
-    from tfsetup.payload.journal import Change
 
 _WORK = f"{trees.OWN_PREFIX}work"
 _TRASH = f"{trees.OWN_PREFIX}trash"
@@ -40,11 +41,11 @@ class Transaction:
         name = trees.OWN_PREFIX + hashlib.sha256(os.fsencode(root.name)).hexdigest()[:8]
         is_there = os.path.isdir(root)
         is_fixed = is_there and (_is_mount_point(root) or not os.access(root.parent, os.W_OK))
-        self._lock_file = (root if is_fixed else root.parent) / f"{name}.lock"  # where tfsetup 0.1.0 has it
-        # Inside the venv, the work folder moves with it. A new venv is made beside its place, as 0.1.0 made them all.
+        self._lock_file = (root if is_fixed else root.parent) / f"{name}.lock"  # every release uses this path
+        # The work folder is inside the venv, so that it moves with it. A new venv is built beside its final place.
         self._work = root / _WORK if is_there else root.parent / name
-        self._work_folders = (root / _WORK, root.parent / name, root / name)
-        # The stage's path is the venv's with plain characters put in, so taking them out is safe under any quoting.
+        self._work_folders = (root / _WORK, root.parent / name, root / name)  # only 0.1.0 used the last
+        # The stage's path is the venv's path with `stage_infix` inserted. No shell quotes that, so it is easily cut.
         self.stage = venv.staged_at(self._work / "new" if is_there else self._work / "new" / root.name)
         self.stage_infix = f"{os.sep}{self._work.name}{os.sep}new"
         self.scratch = self._work / "scratch"
@@ -63,7 +64,7 @@ class Transaction:
 
     @contextlib.contextmanager
     def locked(self, progress: Progress) -> Iterator[None]:
-        """Hold the venv against every other tfsetup."""
+        """Lock the venv, so that no other tfsetup changes it."""
         from filelock import FileLock, Timeout
 
         self._progress = progress
@@ -90,12 +91,12 @@ class Transaction:
 
     @contextlib.contextmanager
     def begin(self, progress: Progress) -> Iterator[None]:
-        """Hold the venv, with a scratch folder. Whatever was not committed is gone afterwards."""
+        """Lock the venv, and make a scratch folder. Whatever was not committed is gone afterwards."""
         with self.locked(progress):
             try:
                 self.recover()
                 self.scratch.mkdir(0o700, parents=True)  # requirements may hold credentials
-                (self._work / ".gitignore").write_text("*\n")  # which also tells it from a work folder of 0.1.0
+                (self._work / ".gitignore").write_text("*\n")  # a work folder of 0.1.0 has none
                 owners.give(self._work, owners.other_owner(self.venv.root))
                 yield
             finally:
@@ -172,7 +173,7 @@ class Transaction:
             self._progress.warn(f"these files are yours, so they stay as they are: {in_short(paths, 5)}")
 
     def _remove(self, work: Path) -> None:
-        """What cannot be removed goes aside, so that it never blocks an install."""
+        """Files that cannot be removed go to a trash folder, so that they never block an install."""
         trash = (self.venv.root if self.venv.root.is_dir() else work.parent) / _TRASH
         trees.remove(trash)
         if (stage := work / "new").is_symlink() and stage.resolve().name == _WORK:
@@ -192,15 +193,17 @@ class Transaction:
                 else f"some old files are still open. The next install removes {trash}"
             )
 
-    def clone(self) -> None:
-        """Start the stage with the venv's packages, and with what makes them run."""
+    def clone(self, *, repair: bool = False) -> None:
+        """Start the stage with the venv's packages and scripts. `repair` corrects the scripts of a moved venv."""
         from tfsetup.environment.clone import clone
 
         self._stage_on_the_packages_disk()
         self._clone = clone(self.venv, self.stage)
+        if repair and (old_root := moved_from(self.venv)):
+            repair_paths(self.stage, old_root, self.venv.root)
 
     def _stage_on_the_packages_disk(self) -> None:
-        """Where lib/ is a link to a larger disk, there may be no room beside it."""
+        """If lib/ is a link to another disk, the stage goes there too. The venv's own disk may be too small."""
         parent = self.venv.site_packages.resolve().parent
         if parent.is_dir() and parent.stat().st_dev != self._work.stat().st_dev and os.access(parent, os.W_OK):
             self.stage.root.symlink_to(parent / _WORK, target_is_directory=True)
@@ -212,35 +215,20 @@ class Transaction:
         if not os.path.lexists(root):
             os.rename(self.stage.root, root)
             return
-        from tfsetup.environment.clone import Clone
-        from tfsetup.environment.commit import Commit, staged_changes
-        from tfsetup.environment.users_files import rescue_edited_files, unstage_users_paths
+        from tfsetup.environment.commit import Commit
 
-        clone = self._clone or Clone()
-        owner = owners.other_owner(self.venv.site_packages if self.venv.exists else root)
-        changes = staged_changes(self.stage, clone)
-        if self.venv.exists and rescue_edited_files(self.venv, self.stage, changes, self._progress):
-            changes = staged_changes(self.stage, clone)
-        if taken := unstage_users_paths(self.venv, self.stage, changes):
-            self._say_kept(taken)
-        if owner:
-            owners.hand_over((self.stage.root / path for path, _, after in changes if after), owner)
-        if taken or owner:
-            changes = staged_changes(self.stage, clone)
-        known = self.venv if self.venv.exists else self.stage
-        site = root / known.site_packages.relative_to(known.root)
+        commit = Commit(self.venv, self.stage, self._work, self._clone)
+        changes, users_paths = commit.prepare(self._progress)
+        self._say_kept(users_paths)
         with uninterrupted():
-            commit = Commit(self.venv, site, self._work, self.stage.root)
-            self._say_kept(commit.carry_out(self.venv.permitted(changes), clone))
+            self._say_kept(commit.carry_out(self.venv.permitted(changes)))
 
-    def discard_venv(self, files: "list[Change]") -> None:
-        """Remove these files, which are all of the venv. Its folder stays if a shell stands in it."""
-        from tfsetup.environment.clone import Clone
+    def discard_venv(self, files: list[Change]) -> None:
+        """Remove these files, which are the whole venv. Its folder stays if it is the working folder."""
         from tfsetup.environment.commit import Commit
 
         with uninterrupted():
-            commit = Commit(self.venv, self.venv.site_packages, self._work, self.stage.root)
-            self._say_kept(commit.carry_out(files, Clone()))
+            self._say_kept(Commit(self.venv, self.stage, self._work).carry_out(files))
         self._is_discarded = True
 
 
@@ -255,7 +243,7 @@ def update_manifest(venv: Venv, change: Callable[[Manifest], Manifest], progress
 
 
 def _is_a_strangers(work: Path, root: Path) -> bool:
-    """In a folder like /tmp, anyone could have planted it for us to "recover" from."""
+    """In a folder like /tmp, another user could create a work folder, and recovery would then install its files."""
     if sys.platform == "win32":
         return False
     trusted = {os.geteuid(), 0, *([root.stat().st_uid] if root.exists() else [])}

@@ -15,7 +15,7 @@ _BINARY_MODE = getattr(os, "O_BINARY", 0)
 
 
 def copy_linked_files(packages: Iterable[Package], *, own_links: int = 1) -> dict[str, list[str]]:
-    """On a stage. Returns, by package, the files that are not as its RECORD says.
+    """Use this only on a stage. Returns, by package, the files that differ from its RECORD.
 
     `own_links` is 2 for files that the stage shares with the venv.
     """
@@ -51,7 +51,7 @@ def _copy_files_of(package: Package, own_links: int) -> list[str]:
 
 
 def _status_of(file: str) -> os.stat_result | None:
-    """None for all but a regular file."""
+    """None unless it is a regular file."""
     with contextlib.suppress(FileNotFoundError):
         status = os.lstat(file)
         return status if stat.S_ISREG(status.st_mode) else None
@@ -67,4 +67,4 @@ def _write_anew(file: str, content: bytes, status: os.stat_result) -> None:
     os.unlink(file)
     with open(os.open(file, os.O_WRONLY | os.O_CREAT | _BINARY_MODE, stat.S_IMODE(status.st_mode)), "wb") as stream:
         stream.write(content)
-    os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))  # bytecode is judged by its source's time
+    os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))  # another time would make the bytecode stale

@@ -1,4 +1,4 @@
-"""Where a user's file and a package's have one name, the user's is never lost."""
+"""Keeps a user's file safe when a package has a file of the same name."""
 
 import filecmp
 import os
@@ -6,7 +6,6 @@ import re
 import time
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tfsetup.accelerators.cuda import toolkit
 from tfsetup.environment.records import write_record
@@ -15,11 +14,8 @@ from tfsetup.environment.venv import Venv
 from tfsetup.model.progress import Progress
 from tfsetup.model.requirement import in_short
 from tfsetup.packages.installed import Package, record_hash
-from tfsetup.payload.journal import identity, is_folder, is_within
+from tfsetup.payload.journal import Change, identity, is_folder, is_within
 from tfsetup.system import trees
-
-if TYPE_CHECKING:
-    from tfsetup.payload.journal import Change
 
 _NOT_EDITED_BY_HAND = re.compile(
     r"\.pyc$|\.(dist|egg)-info/|/(_virtualenv\.(py|pth)|tfsetup\.pth|_tfsetup_startup\.py)$"
@@ -28,7 +24,7 @@ _LARGEST_ALWAYS_READ = 2**24
 
 
 def users_work(venv: Venv, paths: Iterable[str]) -> list[str]:
-    """Those of these files, from the root, that no package has as they are: edited ones, and the user's own."""
+    """The files among `paths` that the user has edited or added. Paths are relative to the root."""
     owners: dict[str, list[tuple[Package, str]]] = {}
     for package in (*venv.all_packages(), *stack_packages(venv).values()):
         folder = os.path.relpath(package.folder, venv.root)
@@ -40,11 +36,8 @@ def users_work(venv: Venv, paths: Iterable[str]) -> list[str]:
         if _NOT_EDITED_BY_HAND.search(path.replace(os.sep, "/")) or not (path in owners or is_within(path, site)):
             continue
         file = venv.root / path
-        if (
-            not file.is_symlink()
-            and file.is_file()
-            and not any(_is_as_recorded(*owner) for owner in owners.get(path, ()))
-        ):
+        is_regular_file = file.is_file() and not file.is_symlink()
+        if is_regular_file and not any(_is_as_recorded(*owner) for owner in owners.get(path, ())):
             found.append(path)
     return sorted(found)
 
@@ -62,16 +55,19 @@ def _is_as_recorded(package: Package, path: str) -> bool:
 
 
 def _time_of_install(package: Package) -> int:
-    """Not that of RECORD, which is written again when the venv moves."""
+    """The time of RECORD would be wrong, because that file is written again when the venv moves."""
     found = identity(package.info / "INSTALLER")
     return found[-1] if found else 0
 
 
-def rescue_edited_files(venv: Venv, stage: Venv, changes: list["Change"], progress: Progress) -> bool:
+def rescue_edited_files(venv: Venv, stage: Venv, changes: list[Change], progress: Progress) -> bool:
     """Copy the user's work that the changes would replace into a rescue folder, on the stage. Says if there is any."""
-    site, staged_site = (os.path.relpath(each.site_packages, each.root) for each in (venv, stage))
-    going = users_work(venv, (path for path, before, _ in changes if before and not is_folder(before)))
-    paths = [path for path in going if not _has_same(stage.root / path.replace(site, staged_site, 1), venv.root / path)]
+    site = os.path.relpath(venv.site_packages, venv.root)
+    staged_site = os.path.relpath(stage.site_packages, stage.root)
+    replaced = users_work(venv, (path for path, before, _ in changes if before and not is_folder(before)))
+    paths = [
+        path for path in replaced if not _has_same(stage.root / path.replace(site, staged_site, 1), venv.root / path)
+    ]
     folder = stage.records / "rescued" / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
     names = [path.removeprefix(site + os.sep) for path in paths]
     for path, name in zip(paths, names, strict=True):
@@ -86,7 +82,7 @@ def _has_same(staged: Path, live: Path) -> bool:
     return staged.is_file() and filecmp.cmp(staged, live, shallow=False)
 
 
-def unstage_users_paths(venv: Venv, stage: Venv, changes: list["Change"]) -> list[str]:
+def unstage_users_paths(venv: Venv, stage: Venv, changes: list[Change]) -> list[str]:
     """Take off the stage what would replace a user's file, such as a README or a script. Returns those paths."""
     taken = _names_in_use(venv, stage, changes)
     for path in taken:
@@ -98,13 +94,13 @@ def unstage_users_paths(venv: Venv, stage: Venv, changes: list["Change"]) -> lis
 
 
 def _disown(package: Package, paths: set[Path]) -> None:
-    """Or removing the package would remove the user's file."""
+    """Takes `paths` out of the package's RECORD. Otherwise removing the package would remove the user's files."""
     lost = {path for path in package.files_outside() if Path(os.path.normpath(package.folder / path)) in paths}
     if lost and (package.info / "RECORD").exists():
         write_record(package, {path: fields for path, fields in package.files.items() if path not in lost})
 
 
-def _names_in_use(venv: Venv, stage: Venv, changes: list["Change"]) -> set[str]:
+def _names_in_use(venv: Venv, stage: Venv, changes: list[Change]) -> set[str]:
     """The new paths, outside site-packages, where the user has a file already."""
     site = os.path.relpath(stage.site_packages, stage.root)
     taken: set[str] = set()

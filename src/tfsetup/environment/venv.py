@@ -6,7 +6,7 @@ import re
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from tfsetup.environment.base import Environment
 from tfsetup.environment.project_venvs import find_managed_project, find_project_file, is_project_folder
@@ -14,10 +14,8 @@ from tfsetup.model.base import minor_of
 from tfsetup.model.errors import BadInput, NothingFits
 from tfsetup.packages.conda_meta import conda_program, conda_version, read_conda_packages
 from tfsetup.packages.installed import Package, by_name, read_packages
+from tfsetup.payload.journal import Change
 from tfsetup.system.quoting import command_line, quoted
-
-if TYPE_CHECKING:
-    from tfsetup.payload.journal import Change
 
 # What a venv's maker puts into its bin folder.
 VENV_SCRIPTS = re.compile(r"(?i)pythonw?[0-9.]*(\.exe)?|.thon|(de)?activate(\.\w+|_this\.py)?|pydoc\.bat|.*\.(dll|pyd)")
@@ -76,24 +74,24 @@ class Venv(Environment):
         return by_name(self.all_packages())
 
     def all_packages(self) -> list[Package]:
-        """With those that another version has been written over."""
+        """Includes the old version of a package that another version was installed over."""
         return read_packages(self.site_packages) if self.exists else []
 
     def others_files(self) -> set[str]:
-        """The paths, from the root, that another tool has a claim to."""
+        """The paths that another tool owns, relative to the root."""
         return set()
 
     def own_files(self) -> list[Path]:
-        """Those that make it a venv."""
+        """The files that make it a venv."""
         scripts = self.bin.iterdir() if self.bin.is_dir() else ()
         return [self.config_file, *(path for path in scripts if VENV_SCRIPTS.fullmatch(path.name))]
 
     def staged_at(self, root: Path) -> "Venv":
-        """What stands for it on a stage."""
+        """The same kind of environment, for a stage at `root`."""
         return Venv(root)
 
-    def permitted(self, changes: "list[Change]") -> "list[Change]":
-        """The changes that tfsetup may make. In a venv, no other tool has a claim."""
+    def permitted(self, changes: list[Change]) -> list[Change]:
+        """The changes that tfsetup may make. In a venv, no other tool owns any file."""
         return changes
 
 
@@ -132,7 +130,7 @@ class CondaEnvironment(Venv):
 
     @property
     def is_base(self) -> bool:
-        """Whether it is conda's own, which holds the others."""
+        """Whether it is conda's base environment."""
         roots = (os.environ.get(name) for name in ("MAMBA_ROOT_PREFIX", "CONDA_ROOT"))
         is_named = any(os.path.realpath(root) == os.path.realpath(self.root) for root in roots if root)
         return is_named or all((self.root / name).is_dir() for name in ("condabin", "pkgs")) or self._runs_conda
@@ -148,7 +146,7 @@ class CondaEnvironment(Venv):
         return command_line([conda_program(), verb, "-p", str(self.prefix), *arguments])
 
     def all_packages(self) -> list[Package]:
-        owners = {name: each.name for each in read_conda_packages(self.prefix) for name in each.metadata_folders}
+        owners = {name: owner.name for owner in read_conda_packages(self.prefix) for name in owner.metadata_folders}
         return [replace(package, conda_name=owners.get(package.info.name)) for package in super().all_packages()]
 
     def others_files(self) -> set[str]:
@@ -158,10 +156,10 @@ class CondaEnvironment(Venv):
         """conda's package for each path. A package that pip has replaced is no longer conda's."""
         site = self.prefix / self.site_packages.relative_to(self.root)
         return {
-            os.path.normpath(path): each.name
-            for each in read_conda_packages(self.prefix)
-            if all((site / name).exists() for name in each.metadata_folders)
-            for path in each.files
+            os.path.normpath(path): owner.name
+            for owner in read_conda_packages(self.prefix)
+            if all((site / name).exists() for name in owner.metadata_folders)
+            for path in owner.files
         }
 
     def own_files(self) -> list[Path]:
@@ -170,8 +168,8 @@ class CondaEnvironment(Venv):
     def staged_at(self, root: Path) -> "Venv":
         return CondaEnvironment(root, self.root)
 
-    def permitted(self, changes: "list[Change]") -> "list[Change]":
-        """Not those to conda's files."""
+    def permitted(self, changes: list[Change]) -> list[Change]:
+        """Raises if a change is to a file that conda owns. Changes to conda's bytecode are only left out."""
         owners = self._owners()
         for path, _, _ in changes:
             if path in owners and not path.endswith(".pyc"):
@@ -205,7 +203,7 @@ def active_conda_environment() -> CondaEnvironment | None:
 def choose_venv(named: Path | None, *, may_be_new: bool = False) -> Venv:
     """The named venv, else the active one unless that is tfsetup's own or another project's, else this project's.
 
-    If that does not exist and is not to be made, the active conda environment will do where tfsetup has installed.
+    If that venv is missing and may not be created, it is the active conda environment, if tfsetup installed there.
     """
     root = os.path.realpath(os.path.expanduser(named or _unnamed_venv(may_be_new)))
     if os.pathsep in root or not root.isprintable():

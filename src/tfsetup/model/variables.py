@@ -12,7 +12,7 @@ SETTING_VARIABLES = {
     "threads": ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"),
     "quiet_logs": ("TF_CPP_MIN_LOG_LEVEL",),
 }
-# Every hook takes back all of these, since the venv that was active before may have set others than this one does.
+# Every hook first undoes all of these, because the venv that was active before may have set different ones.
 KNOWN_VARIABLES = (
     *("CUDA_HOME", "CUDA_CACHE_MAXSIZE", "TF_USE_LEGACY_KERAS"),
     *(name for names in SETTING_VARIABLES.values() for name in names),

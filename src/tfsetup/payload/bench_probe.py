@@ -48,6 +48,13 @@ def take_samples(workload: Workload, seconds: float) -> list[float]:
     return samples
 
 
+def _other_workloads(is_gpu: bool) -> list[tuple[str, int]]:
+    if not is_gpu:
+        return list(_OTHERS)
+    unsupported = _METAL_LACKS if sys.platform == "darwin" else ()
+    return [(name, size) for name, size in (*_COPIES, *_OTHERS) if name not in unsupported]
+
+
 def measure_device(device: str, seconds: float, step_limit: float) -> None:
     import tensorflow as tf
 
@@ -95,8 +102,7 @@ def measure_device(device: str, seconds: float, step_limit: float) -> None:
         allowed = left / len(names) / (len(MATMUL_SIZES) - size_index + 1)
         last_call = sum(measure(name, size, allowed) for name in names)
 
-    is_metal = is_gpu and sys.platform == "darwin"
-    others = [each for each in (*(_COPIES if is_gpu else ()), *_OTHERS) if not (is_metal and each[0] in _METAL_LACKS)]
+    others = _other_workloads(is_gpu)
     for index, (name, size) in enumerate(others):
         left = started + seconds - time.monotonic()
         if left > 0:

@@ -20,7 +20,7 @@ def _judge(device: str, tensor: Any, expected: Any, tolerance: float = FLOAT32_T
 def check_open(device: str) -> str:
     kind, _, index = device.partition(":")
     config = tf.config.experimental  # the one name that every release has
-    if not any(each.name.endswith(device) for each in config.list_logical_devices(kind)):
+    if not any(opened.name.endswith(device) for opened in config.list_logical_devices(kind)):
         raise WrongResult("TensorFlow lists this GPU, but leaves it out when it opens its devices")
     if not hasattr(config, "get_device_details"):
         return "ready"

@@ -11,7 +11,7 @@ import ctypes
 import json
 import os
 import sys
-from typing import Any, Callable
+from typing import Any
 
 WINDOWS = os.name == "nt"
 CAPABILITY_MAJOR, CAPABILITY_MINOR, VIRTUAL_MEMORY_MANAGEMENT = 75, 76, 102
@@ -31,34 +31,47 @@ def pci_address(bus_id: str) -> str:
     return domain.lstrip("0").rjust(4, "0") + ":" + rest
 
 
-def ask_nvml(folders: list[str]) -> dict[str, Any]:
+def optional(query: str, *arguments: Any) -> Any:
+    """The answer of a function of NVML, or None if it fails."""
     import pynvml
 
-    def optional(query: Callable[..., Any], *arguments: Any) -> Any:
-        try:
-            return query(*arguments)
-        except (pynvml.NVMLError, UnicodeError):  # under WSL2, driver 555 answers with garbage for a name
-            return None
+    try:
+        return getattr(pynvml, query)(*arguments)
+    except (pynvml.NVMLError, UnicodeError):  # under WSL2, driver 555 answers with garbage for a name
+        return None
 
-    def describe(handle: Any) -> dict[str, Any]:
-        capability = optional(pynvml.nvmlDeviceGetCudaComputeCapability, handle)
-        memory = optional(pynvml.nvmlDeviceGetMemoryInfo, handle)
-        pci = optional(pynvml.nvmlDeviceGetPciInfo, handle)
-        mig_mode = optional(pynvml.nvmlDeviceGetMigMode, handle)
-        has_mig = bool(mig_mode and mig_mode[0])
-        slots = (optional(pynvml.nvmlDeviceGetMaxMigDeviceCount, handle) or 0) if has_mig else 0
-        instances = [optional(pynvml.nvmlDeviceGetMigDeviceHandleByIndex, handle, slot) for slot in range(slots)]
-        mig_uuids = [optional(pynvml.nvmlDeviceGetUUID, instance) for instance in instances if instance]
-        return {
-            "name": optional(pynvml.nvmlDeviceGetName, handle) or "",
-            "uuid": optional(pynvml.nvmlDeviceGetUUID, handle),
-            "compute_capability": capability and f"{capability[0]}.{capability[1]}",
-            "memory_bytes": memory and memory.total,
-            "pci_address": pci and pci_address(os.fsdecode(pci.busId)),
-            "pci_id": f"{pci.pciDeviceId >> 16:04x}" if pci and pci.pciDeviceId else None,
-            "mig": has_mig,
-            "mig_uuids": [uuid for uuid in mig_uuids if uuid],
-        }
+
+def mig_uuids(handle: Any) -> list[str]:
+    uuids = []
+    for slot in range(optional("nvmlDeviceGetMaxMigDeviceCount", handle) or 0):
+        instance = optional("nvmlDeviceGetMigDeviceHandleByIndex", handle, slot)
+        if instance:
+            uuids.append(optional("nvmlDeviceGetUUID", instance))
+    return [uuid for uuid in uuids if uuid]
+
+
+def describe_nvml_device(handle: Any) -> dict[str, Any]:
+    if not handle:  # it stays in the list, so that the other GPUs keep their numbers
+        return {"name": "NVIDIA GPU that does not answer"}
+    capability = optional("nvmlDeviceGetCudaComputeCapability", handle)
+    memory = optional("nvmlDeviceGetMemoryInfo", handle)
+    pci = optional("nvmlDeviceGetPciInfo", handle)
+    mig_mode = optional("nvmlDeviceGetMigMode", handle)
+    has_mig = bool(mig_mode and mig_mode[0])
+    return {
+        "name": optional("nvmlDeviceGetName", handle) or "",
+        "uuid": optional("nvmlDeviceGetUUID", handle),
+        "compute_capability": capability and f"{capability[0]}.{capability[1]}",
+        "memory_bytes": memory and memory.total,
+        "pci_address": pci and pci_address(os.fsdecode(pci.busId)),
+        "pci_id": f"{pci.pciDeviceId >> 16:04x}" if pci and pci.pciDeviceId else None,
+        "mig": has_mig,
+        "mig_uuids": mig_uuids(handle) if has_mig else [],
+    }
+
+
+def ask_nvml(folders: list[str]) -> dict[str, Any]:
+    import pynvml
 
     if not WINDOWS:
         load("libnvidia-ml.so.1", folders)  # pynvml asks for it by name, and then gets this copy
@@ -67,51 +80,51 @@ def ask_nvml(folders: list[str]) -> dict[str, Any]:
         count = pynvml.nvmlDeviceGetCount()
     except pynvml.NVMLError as error:
         return {"status": None if error.value == pynvml.NVML_ERROR_LIBRARY_NOT_FOUND else error.value}
-    handles = [optional(pynvml.nvmlDeviceGetHandleByIndex, index) for index in range(count)]
+    handles = [optional("nvmlDeviceGetHandleByIndex", index) for index in range(count)]
     return {
         "status": 0,
-        "driver_version": optional(pynvml.nvmlSystemGetDriverVersion),
-        "cuda_version": optional(pynvml.nvmlSystemGetCudaDriverVersion),
-        # A GPU that does not answer keeps its place, so that the others keep their numbers.
-        "gpus": [describe(handle) if handle else {"name": "NVIDIA GPU that does not answer"} for handle in handles],
+        "driver_version": optional("nvmlSystemGetDriverVersion"),
+        "cuda_version": optional("nvmlSystemGetCudaDriverVersion"),
+        "gpus": [describe_nvml_device(handle) for handle in handles],
+    }
+
+
+def number(function: Any, *arguments: int) -> int | None:
+    """The answer of a function of CUDA, or None if it fails."""
+    answer = ctypes.c_int()
+    return None if function(ctypes.byref(answer), *arguments) else answer.value
+
+
+def text(function: Any, device: int) -> str:
+    answer = ctypes.create_string_buffer(256)
+    return "" if function(answer, len(answer), device) else answer.value.decode(errors="replace")
+
+
+def describe_cuda_device(cuda: ctypes.CDLL, device: int) -> dict[str, Any]:
+    major = number(cuda.cuDeviceGetAttribute, CAPABILITY_MAJOR, device)
+    minor = number(cuda.cuDeviceGetAttribute, CAPABILITY_MINOR, device)
+    vmm = number(cuda.cuDeviceGetAttribute, VIRTUAL_MEMORY_MANAGEMENT, device)
+    bus_id = text(cuda.cuDeviceGetPCIBusId, device)
+    return {
+        "name": text(cuda.cuDeviceGetName, device),
+        "compute_capability": f"{major}.{minor or 0}" if major else None,
+        "vmm": None if vmm is None else bool(vmm),
+        "pci_address": pci_address(bus_id) if bus_id else None,
     }
 
 
 def ask_cuda(folders: list[str]) -> dict[str, Any]:
-    library, folder = load("nvcuda.dll" if WINDOWS else "libcuda.so.1", folders)
-    if library is None:
+    cuda, folder = load("nvcuda.dll" if WINDOWS else "libcuda.so.1", folders)
+    if cuda is None:
         return {"status": None}
-    cuda = library
-
-    def number(function: str, *arguments: int) -> int | None:
-        answer = ctypes.c_int()
-        return None if getattr(cuda, function)(ctypes.byref(answer), *arguments) else answer.value
-
-    def text(function: str, device: int) -> str:
-        answer = ctypes.create_string_buffer(256)
-        return "" if getattr(cuda, function)(answer, len(answer), device) else answer.value.decode(errors="replace")
-
-    def describe(device: int) -> dict[str, Any]:
-        major, minor, vmm = (
-            number("cuDeviceGetAttribute", attribute, device)
-            for attribute in (CAPABILITY_MAJOR, CAPABILITY_MINOR, VIRTUAL_MEMORY_MANAGEMENT)
-        )
-        bus_id = text("cuDeviceGetPCIBusId", device)
-        return {
-            "name": text("cuDeviceGetName", device),
-            "compute_capability": f"{major}.{minor or 0}" if major else None,
-            "vmm": None if vmm is None else bool(vmm),
-            "pci_address": pci_address(bus_id) if bus_id else None,
-        }
-
     status = cuda.cuInit(0)
-    count = 0 if status else number("cuDeviceGetCount") or 0
-    devices = [number("cuDeviceGet", ordinal) for ordinal in range(count)]
+    count = 0 if status else number(cuda.cuDeviceGetCount) or 0
+    devices = [number(cuda.cuDeviceGet, ordinal) for ordinal in range(count)]
     return {
         "status": status,
-        "cuda_version": number("cuDriverGetVersion"),
+        "cuda_version": number(cuda.cuDriverGetVersion),
         "library_dir": folder,
-        "gpus": [describe(device) for device in devices if device is not None],
+        "gpus": [describe_cuda_device(cuda, device) for device in devices if device is not None],
     }
 
 

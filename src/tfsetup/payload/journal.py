@@ -1,10 +1,10 @@
-"""Carries out a change-over's journal. It may be cut short and repeated at any point.
+"""Carries out the journal of a commit. This may be interrupted and repeated at any point.
 
-tfsetup runs this, and so does the guard: a .pth file that holds this source while a change-over lasts. So a Python that
-starts meanwhile waits for its end, and one that starts after a kill finishes it.
+tfsetup runs this code, and so does the guard: a .pth file that holds this source during a commit. So a Python that
+starts during a commit waits for its end, and a Python that starts after a kill finishes the commit.
 
-A change is a path with the identity that it had when it was recorded, and with its next one. None means absent. A file
-whose identity is no longer the recorded one is neither replaced nor removed.
+A change is a path, the identity that it had when it was recorded, and its next identity. None means absent. A file
+that no longer has the recorded identity is neither replaced nor removed.
 """
 
 from __future__ import annotations
@@ -20,14 +20,15 @@ import sys
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
-    from typing import Any
+    from typing import Any, TypeAlias
 
-    Identity = list[int]  # a folder's mode, or a file's inode, size and time of change
-    Snapshot = dict[str, Identity]
-    Change = tuple[str, Identity | None, Identity | None]
+# These are strings, because Python 3.7 cannot evaluate them.
+Identity: TypeAlias = "list[int]"  # a folder's mode, or a file's inode, size and time of change
+Snapshot: TypeAlias = "dict[str, Identity]"
+Change: TypeAlias = "tuple[str, Identity | None, Identity | None]"
 
 FORMAT = 1
-GUARD = "00-tfsetup-change-over.pth"  # the first that Python reads
+GUARD = "00-tfsetup-change-over.pth"  # Python reads it first. Released versions left this name in venvs
 JOURNAL = "journal.json"
 LOCK = "journal.lock"
 BYTECODE = "__pycache__"
@@ -36,7 +37,7 @@ _INTERPRETER = ("python", "activate", "deactivate", "pydoc")  # how the files th
 
 
 class UnusableJournal(Exception):
-    """Nothing tells how far the change-over came."""
+    """It is not known how much of the commit was done."""
 
 
 def identity_of(status: os.stat_result) -> Identity:
@@ -58,6 +59,10 @@ def is_folder(found: Identity | None) -> bool:
 
 def is_within(path: str, folder: str) -> bool:
     return path.startswith(folder + os.sep)
+
+
+def is_bytecode(path: str) -> bool:
+    return BYTECODE in path.split(os.sep)[-2:]
 
 
 def snapshot(root: str, folder: str = "", *, bytecode: bool = True) -> Snapshot:
@@ -104,7 +109,7 @@ def apply(changes: list[Change], source: str, target: str) -> list[str]:
 def _remove(path: str, recorded: Identity | None, source: str) -> bool:
     if is_folder(recorded):
         _remove_folder(path, source)
-    elif BYTECODE in path.split(os.sep)[-2:]:
+    elif is_bytecode(path):
         with contextlib.suppress(OSError):  # it may be root's, and Python checks it against its source
             os.unlink(path)
     else:
@@ -125,11 +130,11 @@ def _unlink(path: str, work: str) -> None:
 
 
 def _remove_folder(path: str, source: str) -> None:
-    """Unless it holds more than bytecode. Python would import what is left as an empty package."""
+    """Removes a folder that has only bytecode. If it stayed, Python would import it as an empty package."""
     with contextlib.suppress(OSError):
         if os.listdir(path) == [BYTECODE]:
             shutil.rmtree(os.path.join(path, BYTECODE), ignore_errors=True)
-        if os.listdir(path) == [BYTECODE] and not os.path.islink(path):  # root's, which only moves with its parent
+        if os.listdir(path) == [BYTECODE] and not os.path.islink(path):  # root owns the bytecode: move it away
             os.rename(path, os.path.join(os.path.dirname(source), "bytecode-" + os.urandom(8).hex()))
         else:
             os.rmdir(path)
@@ -144,7 +149,7 @@ def _put(stage: str, root: str, change: tuple[str, Identity | None, Identity]) -
         if is_folder(recorded):
             os.chmod(target, stat.S_IMODE(wanted[0]))
         return True
-    if BYTECODE in target.split(os.sep)[-2:]:
+    if is_bytecode(target):
         with contextlib.suppress(OSError):
             _move(source, target)
         return True
@@ -188,7 +193,7 @@ def _copy_from_other_disk(source: str, target: str) -> None:
 
 @contextlib.contextmanager
 def holding(work: str, *, required: bool = False) -> Iterator[None]:
-    """One process at a time carries out a journal. Unless `required`, a file system may lack locks."""
+    """Only one process may carry out a journal. Where locks are not supported, it fails only if `required`."""
     descriptor = os.open(os.path.join(work, LOCK), os.O_RDWR | os.O_CREAT, 0o666)
     try:
         try:
@@ -209,7 +214,7 @@ def _lock(descriptor: int) -> None:
             try:
                 return msvcrt.locking(descriptor, msvcrt.LK_LOCK, 1)
             except OSError as error:
-                if error.errno != errno.EDEADLOCK:  # how it gives up after ten seconds
+                if error.errno != errno.EDEADLOCK:  # this error only means that ten seconds have passed
                     raise
     else:
         import fcntl
@@ -218,7 +223,7 @@ def _lock(descriptor: int) -> None:
 
 
 def sync(path: str) -> None:
-    """Have a file, or a folder's list of names, written to the disk. Some systems cannot, as Windows for folders."""
+    """Have a file, or a folder's list of names, written to the disk. Windows cannot do that for folders."""
     with contextlib.suppress(OSError):
         descriptor = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
         try:
@@ -256,10 +261,10 @@ def _for_this_copy(journal: dict[str, Any], work: str, root: str) -> dict[str, A
 
 
 def _without_new_venv(changes: list[Change], root: str, site: str) -> list[Change]:
-    """`python -m venv` may have made the venv again since the kill. It takes over the files that it finds."""
+    """`python -m venv` may have made the venv again since the kill. Its files then stay as they are."""
     found = identity(os.path.join(root, _CONFIG))
     recorded = [(before, after) for path, before, after in changes if path == _CONFIG]
-    if found is None or not recorded or any(each and each[1:] == found[1:] for each in recorded[0]):
+    if found is None or not recorded or any(known and known[1:] == found[1:] for known in recorded[0]):
         return changes
 
     def is_the_venvs(path: str) -> bool:
@@ -290,7 +295,7 @@ def finish(journal: dict[str, Any], work: str, root: str) -> list[str]:
         sync(os.path.join(root, folder))
     with contextlib.suppress(FileNotFoundError, NotADirectoryError):
         os.unlink(os.path.join(root, site, GUARD))
-    for path, before, after in reversed(changes):  # the guard kept these from going
+    for path, before, after in reversed(changes):  # these folders held the guard until now
         if is_folder(before) and after is None and is_within(site + os.sep, path):
             _remove_folder(os.path.join(root, path), stage)
     os.unlink(os.path.join(work, JOURNAL))
@@ -298,7 +303,7 @@ def finish(journal: dict[str, Any], work: str, root: str) -> list[str]:
 
 
 def _rescue(path: str, stage: str, root: str) -> None:
-    """The new site-packages has another file of this name."""
+    """Keeps a file that was saved during the commit, where the new site-packages has one of the same name."""
     if os.path.lexists(os.path.join(stage, path)):
         target = os.path.join(root, "tfsetup", "rescued", "late-" + os.urandom(4).hex(), path)
         os.makedirs(os.path.dirname(target))

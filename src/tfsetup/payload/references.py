@@ -36,7 +36,7 @@ def _weights(*shapes: tuple[int, ...]) -> list[Any]:
 
 def _reference(forward: Callable[..., Any], weights: list[Any], inputs: Any) -> Reference:
     """The loss is the mean squared error. Its gradients come from moving each weight a little."""
-    exact = [each.astype(np.float64) for each in weights]
+    exact = [weight.astype(np.float64) for weight in weights]
     predictions = forward(inputs, exact, training=False)
     targets = random(*predictions.shape)
 
@@ -44,7 +44,7 @@ def _reference(forward: Callable[..., Any], weights: list[Any], inputs: Any) -> 
         return float(np.mean((forward(inputs, exact, training=True) - targets) ** 2))
 
     unmoved = loss()
-    gradients = [np.zeros(each.shape) for each in exact]
+    gradients = [np.zeros(weight.shape) for weight in exact]
     for weight, gradient in zip(exact, gradients):
         for index, value in enumerate(weight.flatten()):
             weight.flat[index] = value + _STEP

@@ -36,7 +36,7 @@ def import_tensorflow() -> Any:
     if not hasattr(tensorflow, "config"):
         raise ImportError("the tensorflow folder is incomplete, as after removing one of two packages that share it")
     gc.freeze()
-    gc.set_threshold(50_000)  # so does tracing a model
+    gc.set_threshold(50_000)  # tracing a model creates many such objects too
     gc.enable()
     tensorflow.config.set_soft_device_placement(False)
     return tensorflow

@@ -50,8 +50,8 @@ def with_variables(environment: "Mapping[str, str]", variables: "Mapping[str, st
 
 
 def _put_first(folders: "list[str]", search_path: str) -> str:
-    """A child process runs this hook again, and Windows limits the length of PATH."""
-    return os.pathsep.join(folders + [each for each in search_path.split(os.pathsep) if each not in folders])
+    """It adds no folder twice, because a child process runs this hook again and Windows limits PATH's length."""
+    return os.pathsep.join(folders + [folder for folder in search_path.split(os.pathsep) if folder not in folders])
 
 
 def _short_name(folder: str) -> str:
@@ -98,7 +98,7 @@ def _failure_to_load(path: str) -> "str | None":
 
 
 def _has_newer_nccl(site: str, own_version: str) -> bool:
-    """As after `pip install torch`, whose import fails if an older NCCL is in the process."""
+    """`pip install torch` may add a newer NCCL. Importing torch then fails if an older one is loaded."""
 
     def numbers(version: str) -> "list[int]":
         return [int(part) for part in version.split(".") if part.isdigit()]
@@ -116,19 +116,23 @@ def _offer_dll_folders(paths: "list[str]") -> None:
         add_dll_directory(folder)  # type: ignore[misc]
 
 
-def _load_libraries(site: str, config: "dict[str, Any]") -> None:
-    """Once a library is loaded, the loader answers every later request for its name with that copy."""
-    for folder in filter(os.path.isdir, config["driver_folders"]):
+def _load_driver(folders: "list[str]") -> None:
+    for folder in filter(os.path.isdir, folders):
         for name in ("libcuda.so.1", "libnvidia-ml.so.1"):
             if _failure_to_load(name):
                 _failure_to_load(os.path.join(folder, name))
+
+
+def _load_libraries(site: str, config: "dict[str, Any]") -> None:
+    """Once a library is loaded, the loader answers every later request for its name with that copy."""
+    _load_driver(config["driver_folders"])
     libraries, parts = config["libraries"], config["cudnn_parts"]
     if config["private_nccl"] and _has_newer_nccl(site, config["private_nccl"]):
         libraries = [path for path in libraries if "/libnccl.so" not in path]
     # On Linux cuDNN finds its own parts when it needs them, unless LD_LIBRARY_PATH offers others.
     # Windows would prefer a stray copy in System32, beside python.exe or in the working folder.
     folders = os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)
-    shadowed = any(os.path.exists(os.path.join(each, os.path.basename(part))) for each in folders for part in parts)
+    shadowed = any(os.path.exists(os.path.join(folder, os.path.basename(part))) for folder in folders for part in parts)
     wanted = libraries + (parts if shadowed or os.name == "nt" else [])
     paths = [os.path.normpath(os.path.join(site, path)) for path in wanted]
     if os.name == "nt":
@@ -152,7 +156,7 @@ def _fill_in_limit(options: "Any", limit: str) -> None:
 
 
 def _limit_memory(limit: str) -> None:
-    """TensorFlow has no variable for this. Filling in its options last leaves a program's own calls in charge."""
+    """TensorFlow has no variable for this. The limit is filled in last, so that a program's own settings win."""
     float(limit[:-1] if limit.endswith("%") else limit.replace("MiB", ""))  # a bad one fails here, with a warning
     context = sys.modules["tensorflow.python.eager.context"]
     compute = context.Context._compute_gpu_options
@@ -185,7 +189,7 @@ def _with_limit(config: "Any", context: "Any", limit: str) -> "Any":
 
 
 def _limit_graph_mode(context: "Any", limit: str) -> None:
-    """These two open the GPUs without asking the context, and whatever opens a GPU first fixes its limit."""
+    """A session and `list_local_devices` open the GPUs without the context. The first to open one sets its limit."""
     from tensorflow.python.client import device_lib, session
 
     open_session, list_devices = session.BaseSession.__init__, device_lib.list_local_devices

@@ -56,7 +56,7 @@ def _train_one_step(device: str, model: Any, reference: Reference, tolerance: fl
     for layer in (layer for layer in model.layers if layer.weights):
         steps, gradients = [], []
         for weight, after, (before, gradient) in zip(layer.weights, layer.get_weights(), expected):
-            if any(weight is each for each in layer.trainable_weights):
+            if any(weight is trainable for trainable in layer.trainable_weights):
                 require_on(device, weight.handle.device)
                 steps.extend((before - after).flat)
                 gradients.extend(gradient.flat)

@@ -92,10 +92,12 @@ def _import_package(modules: list[str]) -> str:
     return f"imported {', '.join(modules)}"
 
 
-def _steps(devices: list[str], on_gpu: bool) -> list[list[str]]:
+def _steps(devices: list[str], on_gpu: bool, imports: dict[str, list[str]]) -> list[list[str]]:
     names = GPU_CHECKS if on_gpu else OP_CHECKS + TRAINING_CHECKS
     steps = [[name, device] for device in devices for name in names]
-    return [*steps, ["all-reduce", ALL_GPUS]] if len(devices) > 1 else steps
+    if len(devices) > 1:
+        steps.append(["all-reduce", ALL_GPUS])
+    return steps + [[name, "CPU:0"] for name in imports]
 
 
 def main(
@@ -119,7 +121,7 @@ def main(
         if not attempt("devices", ALL_GPUS if on_gpu else "CPU:0", lambda: ", ".join(_list_devices(on_gpu))):
             finish()
         devices = _list_devices(on_gpu)
-    steps = _steps(devices, on_gpu) + [[name, "CPU:0"] for name in imports]
+    steps = _steps(devices, on_gpu, imports)
     emit(devices=devices, steps=steps)
     for name, device in steps:
         if [name, device] in done or name in left_out:

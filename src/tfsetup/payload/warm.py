@@ -35,7 +35,7 @@ def _read(path: str) -> bytes:
 
 
 def _write(path: str, content: bytes) -> None:
-    """By rename, since the old file may be a hard link, and another install may be reading it."""
+    """Writes by rename, because the old file may be a hard link, and another install may be reading it."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
     partial = f"{path}.{os.getpid()}"
     with open(partial, "wb") as file:
@@ -46,7 +46,7 @@ def _write(path: str, content: bytes) -> None:
 def _header(file: str) -> bytes:
     status = os.stat(file)
     fields = (0, int(status.st_mtime), status.st_size)
-    return importlib.util.MAGIC_NUMBER + b"".join((each & 0xFFFFFFFF).to_bytes(4, "little") for each in fields)
+    return importlib.util.MAGIC_NUMBER + b"".join((field & 0xFFFFFFFF).to_bytes(4, "little") for field in fields)
 
 
 def _imports_of(module: str, is_package: bool, source: bytes, names: set[str]) -> set[str]:

@@ -52,7 +52,7 @@ class Recipe1(Strict, frozen=True):
 def migrate(old: Recipe1) -> Recipe:
     builds = tuple(build for build in _builds(old) if build.platforms)
     names = {build.name for build in builds}
-    pins = tuple(filter(None, (_pins(each, names) for each in old.pins)))
+    pins = tuple(filter(None, (_pins(old_pins, names) for old_pins in old.pins)))
     return Recipe(2, old.version, tuple(map(_platform, old.platforms)), pins, builds, old.other_patches, old.limits)
 
 
@@ -71,14 +71,14 @@ def _pins(old: Pins1, build_names: set[str]) -> Pins | None:
 
 
 def _builds(old: Recipe1) -> list[Build]:
-    full = [BuildPlatform(each.name, each.download_bytes.get("full-build", 0)) for each in old.platforms]
-    with_cuda = tuple(each for each in full if old.cuda and each.name in old.cuda.platforms)
+    full = [BuildPlatform(platform.name, platform.download_bytes.get("full-build", 0)) for platform in old.platforms]
+    with_cuda = tuple(platform for platform in full if old.cuda and platform.name in old.cuda.platforms)
     cuda = old.cuda and _cuda(old.cuda)
     small = [name for pins in old.pins if pins.feature == "cpu-build" for name in pins.packages]
     small_name = next((name for name in small if name in TENSORFLOW_BUILDS), "tensorflow-cpu")
     return [
         Build("cpu", small_name, "cpu", _platforms_with(old, "cpu-build")),
-        Build("standard", "tensorflow", "cpu", tuple(each for each in full if each not in with_cuda)),
+        Build("standard", "tensorflow", "cpu", tuple(platform for platform in full if platform not in with_cuda)),
         Build("cuda", "tensorflow", "cuda", with_cuda, cuda=cuda),
         Build("metal", "tensorflow", "metal", _platforms_with(old, "metal", "full-build")),
     ]
@@ -95,8 +95,9 @@ def _platforms_with(old: Recipe1, group: Group, *others: Group) -> tuple[BuildPl
     of_group = [Pins(pins.packages, pins.platforms, pins.pythons) for pins in old.pins if pins.feature == group]
     found = []
     for platform in old.platforms:
-        pythons = tuple(each for each in platform.pythons if any(p.apply_to(platform.name, each) for p in of_group))
-        size = sum(platform.download_bytes.get(each, 0) for each in (group, *others))
+        name = platform.name
+        pythons = tuple(python for python in platform.pythons if any(pins.apply_to(name, python) for pins in of_group))
+        size = sum(platform.download_bytes.get(part, 0) for part in (group, *others))
         if pythons:
-            found.append(BuildPlatform(platform.name, size, () if pythons == platform.pythons else pythons))
+            found.append(BuildPlatform(name, size, () if pythons == platform.pythons else pythons))
     return tuple(found)

@@ -125,21 +125,19 @@ def _short_forms(model: str) -> set[str]:
 
 
 def _all_models() -> list[Gpu]:
-    families = gpu_table().capabilities.items()
-    return [Gpu(name=model, compute_capability=capability) for capability, each in families for model in each.models]
+    models = []
+    for capability, family in gpu_table().capabilities.items():
+        models += [Gpu(name=model, compute_capability=capability) for model in family.models]
+    return models
 
 
 def _models_named(key: str) -> list[Gpu]:
-    models = _all_models()
+    models, families = _all_models(), gpu_table().capabilities
     return (
         [gpu for gpu in models if key == _squash(gpu.name)]
         or [gpu for gpu in models if key in _short_forms(gpu.name)]
         or [gpu for gpu in models if key == f"quadro{_squash(gpu.name)}"]
-        or [
-            _gpu_of_capability(name)
-            for name, each in gpu_table().capabilities.items()
-            if key == _squash(each.generation)
-        ]
+        or [_gpu_of_capability(name) for name, family in families.items() if key == _squash(family.generation)]
     )
 
 

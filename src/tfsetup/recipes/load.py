@@ -17,6 +17,8 @@ from tfsetup.system.data_files import load_data, parse_toml
 _IN_WHEEL = Path(__file__).parent / "data"
 BUNDLED = _IN_WHEEL if _IN_WHEEL.is_dir() else Path(__file__).parents[3] / "recipes"
 _FIX = "Correct that file. docs/recipes.md describes the format."
+# Machines are never described with the other spellings, so such a platform would match nothing.
+_PLATFORM = re.compile(r"(linux|macos|windows)-(?!arm64|amd64|x64)[a-z0-9_]+")
 
 
 def load_table(name: str, kind: type[T]) -> T:
@@ -29,12 +31,12 @@ def driver_table() -> DriverTable:
 
 
 def load_recipes(site_folders: Sequence[Path] = ()) -> Recipes:
-    """The bundled recipes and a site's own, whose builds are added. One with the name of an earlier one replaces it."""
+    """The bundled recipes, with the builds of a site's recipes added. A build replaces an earlier one of its name."""
     recipes = [load_data(path, Recipe) for path in sorted(BUNDLED.glob("*.toml"))]
     for folder in site_folders:
         for recipe, replaces_release in _read_folder(folder):
-            others = (_without_builds_of(recipe, each, everything=replaces_release) for each in recipes)
-            recipes = [recipe, *(each for each in others if each.builds)]
+            others = (_without_builds_of(recipe, old, everything=replaces_release) for old in recipes)
+            recipes = [recipe, *(other for other in others if other.builds)]
     return Recipes(tuple(sorted(recipes, key=lambda recipe: numbers(recipe.minor), reverse=True)), driver_table())
 
 
@@ -79,14 +81,10 @@ def _without_builds_of(new: Recipe, old: Recipe, *, everything: bool) -> Recipe:
     return replace(old, builds=tuple(build for build in old.builds if build.name not in replaced))
 
 
-# Machines are never described with the other spellings, so such a platform would match nothing.
-_PLATFORM = re.compile(r"(linux|macos|windows)-(?!arm64|amd64|x64)[a-z0-9_]+")
-
-
 def inconsistencies(recipe: Recipe, drivers: DriverTable) -> Iterator[str]:
-    """Each names its key."""
+    """Breaches of the rules between a recipe's keys, which types cannot express. Each message names its key."""
     yield from _in_platforms(recipe)
-    patches = {f"platforms[{index}].patches": each.patches for index, each in enumerate(recipe.platforms)}
+    patches = {f"platforms[{index}].patches": platform.patches for index, platform in enumerate(recipe.platforms)}
     for key, listed in {"other_patches": recipe.other_patches, **patches}.items():
         for patch in listed:
             if minor_of(patch) != recipe.minor:
@@ -95,9 +93,9 @@ def inconsistencies(recipe: Recipe, drivers: DriverTable) -> Iterator[str]:
     for index, pins in enumerate(recipe.pins):
         yield from _bad_platforms(f"pins[{index}].platforms", pins.platforms)
         yield from _bad_versions(f"pins[{index}].packages", pins.packages)
-        yield from (
-            f"`pins[{index}].builds` has {name}, which is no build" for name in pins.builds if name not in names
-        )
+        for name in pins.builds:
+            if name not in names:
+                yield f"`pins[{index}].builds` has {name}, which is no build"
     if not names or len(set(names)) < len(names):
         yield "`builds` must have at least one build, and no name twice"
     for index, build in enumerate(recipe.builds):

@@ -55,11 +55,11 @@ class Pins(Strict, frozen=True):
 
 
 class Limit(Constraint, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """How far a user's requirements may move a package. It binds only if something installs that package."""
+    """The versions of a package that a user's requirements may choose. It applies only if that is installed."""
 
     package: PackageName
     evidence: Evidence
-    gpus: str = ""  # if given, it binds only where a selected GPU's capability matches this specifier
+    gpus: str = ""  # if given, it applies only where a selected GPU's capability matches this specifier
 
     def __post_init__(self) -> None:
         _check_specifier("versions", self.versions)

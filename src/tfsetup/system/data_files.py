@@ -18,10 +18,6 @@ def parse_toml(path: Path, what: str, fix: str) -> dict[str, Any]:
         raise BadInput("malformed-file", f"{path} is not valid TOML: {error}", fix) from None
 
 
-def read_own_toml(path: Path) -> dict[str, Any]:
-    return tomli.loads(path.read_text("utf-8"))
-
-
 def load_data(path: Path, kind: type[T]) -> T:
-    """One of tfsetup's own data files. The tests see to it that they are valid."""
-    return msgspec.convert(read_own_toml(path), kind)
+    """One of tfsetup's own data files. The tests check that they are valid."""
+    return msgspec.convert(tomli.loads(path.read_text("utf-8")), kind)

@@ -53,7 +53,7 @@ def read_user_text(path: Path, what: str, limit: int = MAX_INPUT_BYTES) -> str:
 def has_hash(path: Path, hashes: Iterable[str]) -> bool:
     """`hashes` are written as in "sha256:9f86..."."""
     wanted = set(hashes)
-    digests = {name: hashlib.new(name) for name in {each.partition(":")[0] for each in wanted}}
+    digests = {name: hashlib.new(name) for name in {text.partition(":")[0] for text in wanted}}
     with path.open("rb") as file:
         while block := file.read(2**18):
             for digest in digests.values():

@@ -1,4 +1,4 @@
-"""What root writes among another user's files must be that user's."""
+"""When root installs into another user's venv, the new files must belong to that user."""
 
 import contextlib
 import os
@@ -14,7 +14,7 @@ from pathlib import Path
 class Owner:
     user: int
     group: int
-    readers: int  # the read bits of the folder that told the owner
+    readers: int  # the read bits of the path whose owner this is
 
 
 def other_owner(path: Path) -> Owner | None:
@@ -52,7 +52,7 @@ def hand_over(paths: Iterable[Path], owner: Owner) -> None:
 
 
 def can_run(owner: Owner, program: Path) -> bool:
-    """By the modes alone, and with the owner's main group only."""
+    """Whether `owner` may run `program`. It looks only at the modes, and only at the owner's main group."""
     real = program.resolve()
     for status in (path.stat() for path in (real, *real.parents, *program.parents)):
         is_theirs, is_groups = status.st_uid == owner.user, status.st_gid == owner.group

@@ -17,11 +17,12 @@ from tfsetup.system.terminal import ScreenReader, Terminal, open_terminal
 
 Arguments = Sequence[str | Path]
 _SECONDS_TO_REAP = 3
-# Its input is a pipe that only tfsetup holds open. If that closes without a line, tfsetup was killed.
+# The watchdog reads a pipe that only tfsetup holds open. If the pipe closes without a line, tfsetup was killed.
 _WATCHDOG = 'exec 3<&0 </dev/null; (read -r _ <&3 || kill -s KILL 0) >/dev/null 2>&1 & exec "$@" 3<&-'
 _HAS_WATCHDOG = sys.platform == "linux" and os.path.exists("/bin/sh")
 _FIRST_WINDOWS_EXCEPTION = 0x80000000
 _ACCESS_VIOLATION = 0xC0000005
+_CRASHES = [-getattr(signal, name) for name in ("SIGSEGV", "SIGABRT", "SIGBUS", "SIGFPE") if hasattr(signal, name)]
 
 
 @dataclass(frozen=True)
@@ -37,11 +38,8 @@ class Finished:
 
     @property
     def crashed(self) -> bool:
-        """Not where it was killed, or met an instruction that this CPU lacks."""
-        crashes = [getattr(signal, name, 0) for name in ("SIGSEGV", "SIGABRT", "SIGBUS", "SIGFPE")]
-        return not self.timed_out and (
-            -self.returncode in filter(None, crashes) or self.returncode == _ACCESS_VIOLATION
-        )
+        """A process that was killed, or met an instruction that this CPU lacks, does not count."""
+        return not self.timed_out and self.returncode in (*_CRASHES, _ACCESS_VIOLATION)
 
     @property
     def ending(self) -> str:
@@ -54,6 +52,12 @@ class Finished:
         if self.returncode >= _FIRST_WINDOWS_EXCEPTION:
             return f"crashed with status 0x{self.returncode:08X}"
         return f"exited with status {self.returncode}"
+
+    @property
+    def last_error(self) -> str:
+        """The last line of stderr after a colon, to end a sentence. It is empty if there is no such line."""
+        lines = self.stderr.strip().splitlines()
+        return f": {lines[-1]}" if lines else ""
 
 
 def _watched(words: list[str], env: Mapping[str, str] | None) -> list[str]:
@@ -96,12 +100,10 @@ class Child:
                 os.close(terminal.device)
         self._stdout: list[str] = []
         self._stderr: list[str] = []
+        stderr = terminal or self._process.stderr
         self._readers = [
-            threading.Thread(target=_collect, args=stream, daemon=True)
-            for stream in (
-                (self._process.stdout, self._stdout, on_stdout),
-                (terminal or self._process.stderr, self._stderr, on_stderr),
-            )
+            threading.Thread(target=_collect, args=(self._process.stdout, self._stdout, on_stdout), daemon=True),
+            threading.Thread(target=_collect, args=(stderr, self._stderr, on_stderr), daemon=True),
         ]
         for reader in self._readers:
             reader.start()
@@ -116,7 +118,7 @@ class Child:
                 watchdog.write("\n")
 
     def wait(self, timeout: float) -> Finished:
-        # The end of the output comes at once, where Popen.wait with a time limit polls.
+        # Popen.wait with a time limit polls, which is slow. Waiting for the end of the output returns at once.
         self._readers[0].join(min(timeout, 1))
         timed_out = False
         try:

@@ -24,12 +24,12 @@ def users_shell() -> str:
         return Path(os.environ.get("SHELL") or ("powershell" if os.name == "nt" else "sh")).name
 
 
-def _usual_shell() -> str:
+def _default_shell() -> str:
     return users_shell() if os.name == "nt" else "sh"
 
 
 def quoted(word: Path | str, shell: str | None = None) -> str:
-    shell, text = shell or _usual_shell(), str(word)
+    shell, text = shell or _default_shell(), str(word)
     if shell not in ("cmd", *POWERSHELL):
         is_plain = shlex.quote(text) == text
         return text if is_plain else _QUOTE_BY_SHELL.get(shell, shlex.quote)(text)
@@ -39,6 +39,6 @@ def quoted(word: Path | str, shell: str | None = None) -> str:
 
 
 def command_line(words: Iterable[Path | str], shell: str | None = None) -> str:
-    shell = shell or _usual_shell()
+    shell = shell or _default_shell()
     line = " ".join(quoted(word, shell) for word in words)
-    return f"& {line}" if shell in POWERSHELL and line.startswith("'") else line  # or it would only print the string
+    return f"& {line}" if shell in POWERSHELL and line.startswith("'") else line  # without &, it only prints a string

@@ -1,6 +1,7 @@
 """A pseudo-terminal for a child's stderr. uv counts downloaded bytes only where it can draw them."""
 
 import contextlib
+import functools
 import os
 import re
 import sys
@@ -11,14 +12,8 @@ _UP_TO_LAST_ERASURE = re.compile(r"(?s)^.*\x1b\[\d*[AK]")
 _ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
-class ScreenReader:
-    """A listener for a child's stderr that asks for a terminal. It is given each redrawing, as well as each line."""
-
-    def __init__(self, listen: Callable[[str], None]) -> None:
-        self._listen = listen
-
-    def __call__(self, text: str) -> None:
-        self._listen(text)
+class ScreenReader(functools.partial[None]):
+    """Wraps a listener for a child's stderr, to ask for a terminal. It gets each redrawing as well as each line."""
 
 
 class Terminal:

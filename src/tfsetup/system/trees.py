@@ -61,9 +61,9 @@ def remove(path: Path) -> None:
     if not path.exists():
         return
     for folder, folders, _ in os.walk(path):
-        for each in (folder, *(os.path.join(folder, name) for name in folders)):
-            if not os.path.islink(each):
+        for inner in (folder, *(os.path.join(folder, name) for name in folders)):
+            if not os.path.islink(inner):
                 with contextlib.suppress(OSError):
-                    os.chmod(each, stat.S_IRWXU)
+                    os.chmod(inner, stat.S_IRWXU)
     # Another user's files stay, and on NFS and Windows those that a program still has open.
     shutil.rmtree(path, ignore_errors=True)

@@ -36,7 +36,7 @@ def select_devices(gpus: tuple[Gpu, ...], devices: tuple[str, ...]) -> tuple[int
 
 
 def selected_by(visible_devices: str | None, gpus: list[Gpu]) -> tuple[Gpu, ...]:
-    """CUDA's reading of CUDA_VISIBLE_DEVICES: it ends at the first invalid entry, and a repeat voids it."""
+    """Reads CUDA_VISIBLE_DEVICES as CUDA does: it stops at an invalid entry, and a repeated one hides every GPU."""
     if visible_devices is None:
         return tuple(gpus)
     chosen: list[int] = []

@@ -1,4 +1,4 @@
-"""The oldest NVIDIA driver that will do."""
+"""The oldest NVIDIA driver that a GPU and a CUDA version need."""
 
 from typing import NamedTuple
 

@@ -51,7 +51,7 @@ def lacks_code_for(library: Path, gpu: Pair) -> bool:
 
 def _fat_binaries(library: Path) -> Iterator[FatBinary]:
     with library.open("rb") as file:
-        if file.read(1):
+        if file.read(1):  # an empty file cannot be mapped
             with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
                 yield from _scan(data)
 

@@ -20,7 +20,7 @@ from tfsetup.recipes.schema import Cuda, DriverTable, Limit, Ptx, Stack
 
 @dataclass
 class _StackTrial:
-    """One stack, held against every host."""
+    """The result of checking one stack against every host."""
 
     stack: Stack
     obstacles: list[Obstacle] = field(default_factory=list)
@@ -41,7 +41,7 @@ def fit_stack(cuda: Cuda, release: str, hosts: Hosts, inputs: PlannerInput) -> F
     for trial in trials:
         if rejection := failed.get(trial.stack.name):
             trial.obstacles.insert(0, Obstacle(rejection.code, rejection.reason))
-    trial = min(trials, key=lambda each: (len(set(each.obstacles)), len(each.hidden)))
+    trial = min(trials, key=lambda tried: (len(set(tried.obstacles)), len(tried.hidden)))
     stack, minimum_driver = trial.stack, max(trial.floors, key=numbers)
     names = ", ".join(dict.fromkeys(map(gpu_name, trial.served)))
     reasons = [f"The stack {stack.name} is the first choice for: {names}."]
@@ -97,11 +97,9 @@ def _variables(trial: _StackTrial, cuda: Cuda, inputs: PlannerInput) -> dict[str
         devices = as_cuda_knows_them(devices, inputs.machines[0].nvidia_gpus)
     variables = {"CUDA_HOME": CUDA_HOME} | device_environment(devices)
     cache = inputs.recipes.drivers.jit_cache
-    capabilities = [gpu.compute_capability for gpu in trial.served if gpu.compute_capability]
-    if any(
-        numbers(each) >= numbers(cache.from_capability) or not _has_machine_code(cuda, each) for each in capabilities
-    ):
-        variables["CUDA_CACHE_MAXSIZE"] = str(cache.bytes)
+    for capability in filter(None, (gpu.compute_capability for gpu in trial.served)):
+        if numbers(capability) >= numbers(cache.from_capability) or not _has_machine_code(cuda, capability):
+            variables["CUDA_CACHE_MAXSIZE"] = str(cache.bytes)
     return variables
 
 
@@ -134,9 +132,8 @@ def _gpu_obstacles(cuda: Cuda, stack: Stack, gpu: Gpu, host: GpuHost, drivers: D
         found.append(Obstacle("gpu-not-supported", reason, waivable=True))
     floor = _floor(cuda, gpu, host, drivers)
     if host.driver and not floor.is_reached_by(host.driver):
-        found.append(
-            Obstacle("driver-too-old", f"needs driver {floor.version} or later {floor.purpose}", waivable=True)
-        )
+        reason = f"needs driver {floor.version} or later {floor.purpose}"
+        found.append(Obstacle("driver-too-old", reason, waivable=True))
     return found
 
 

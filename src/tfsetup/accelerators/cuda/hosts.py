@@ -1,4 +1,4 @@
-"""Which GPUs a plan has to serve, and the way forward for those that no recipe can."""
+"""Which GPUs a plan has to serve, and the advice for GPUs that no recipe can serve."""
 
 from tfsetup.accelerators.base import GpuHost
 from tfsetup.accelerators.cuda.devices import select_devices
@@ -31,7 +31,7 @@ def _host_of(machine: Machine, inputs: PlannerInput) -> GpuHost:
     if devices:
         required = select_devices(gpus, devices)
     else:
-        ranked = sorted(range(len(gpus)), key=lambda index: _capableness(gpus[index]), reverse=True)
+        ranked = sorted(range(len(gpus)), key=lambda index: _rank(gpus[index]), reverse=True)
         required, optional = (ranked[0],), tuple(ranked[1:])
     if inputs.request.assume_driver:
         return GpuHost(gpus, required, optional, inputs.request.assume_driver, driver_system(machine))
@@ -40,8 +40,8 @@ def _host_of(machine: Machine, inputs: PlannerInput) -> GpuHost:
     return GpuHost(gpus, required, optional, driver, driver_system(machine), _driver_obstacle(machine))
 
 
-def _capableness(gpu: Gpu) -> tuple[bool, tuple[int, ...], int]:
-    """Beside a MIG instance, CUDA shows no other GPU."""
+def _rank(gpu: Gpu) -> tuple[bool, tuple[int, ...], int]:
+    """A GPU with MIG instances ranks first, because CUDA then shows no other GPU."""
     return bool(gpu.mig_uuids), numbers(gpu.compute_capability or "0"), gpu.memory_bytes or 0
 
 
@@ -79,11 +79,11 @@ def driver_fix(machine: Machine) -> str:
 
 
 def _refuse_other_routes(inputs: PlannerInput) -> None:
-    """Where a GPU may be there, but TensorFlow's own wheels cannot use it."""
+    """Raises where there may be a GPU, but TensorFlow's own wheels cannot use it."""
     machine = inputs.machines[0]
     if inputs.recipes.has_build("cuda", inputs.platform):
         return
-    if not (inputs.request.assume_gpus or machine.jetson or any(each.nvidia_gpus for each in inputs.machines)):
+    if not (inputs.request.assume_gpus or machine.jetson or any(other.nvidia_gpus for other in inputs.machines)):
         return
     if machine.os == "windows":
         message = "TensorFlow has had no GPU build for native Windows since 2.10"

@@ -31,7 +31,7 @@ def floors_for(plan: Plan, site: Mapping[str, str]) -> dict[str, str]:
     stack = plan.stack_packages
     return {
         twin.name: twin.version
-        for twin in sorted(find_twins(stack, site), key=lambda each: Version(each.version))
+        for twin in sorted(find_twins(stack, site), key=lambda twin: Version(twin.version))
         if Version(twin.version) > Version(stack[twin.name]) and not _broken_limit(twin, plan)
     }
 

@@ -17,7 +17,7 @@ FOLDER = "cuda"  # CUDA_HOME, in the environment's root
 _DRIVER_LINK = "libcuda.so"
 # All that XLA needs. Symbolic links take privileges on Windows, so there these are hard links.
 _FILES_ON_WINDOWS = ("bin/ptxas.exe", "nvvm/libdevice/libdevice.10.bc")
-_HARD_LINK_MARK = ".tfsetup"  # ends the name of an empty file beside each, since a hard link looks like any file
+_HARD_LINK_MARK = ".tfsetup"  # a hard link looks like any file, so an empty file with this suffix marks it
 _PLACES = {"lib": "lib64", "include": "include", "bin": "bin", "nvvm": "nvvm"}
 
 
@@ -70,7 +70,7 @@ def _is_outdated(link: Path, path: Path) -> bool:
 
 
 def build_toolkit(home: Path, wheels: Path) -> None:
-    """With relative links, which survive the move from the stage."""
+    """The links are relative, so that they still work after the commit."""
     remove_toolkit(home)
     for link, path in _links(home, wheels).items():
         if not os.path.lexists(link):
@@ -103,7 +103,7 @@ def is_link_into_wheels(path: Path) -> bool:
 
 
 def remove_toolkit(home: Path) -> None:
-    """Only links into the wheels go. A user may have put files of their own here."""
+    """Removes only the links into the wheels. A user may have put files of their own here."""
     if home.is_symlink():
         return
     for name in _FILES_ON_WINDOWS if os.name == "nt" else ():

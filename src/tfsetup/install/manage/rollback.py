@@ -6,7 +6,6 @@ import tempfile
 from pathlib import Path
 
 from tfsetup.detect.interpreter import find_installed, is_version, version_at
-from tfsetup.environment.displacement import moved_from, repair_paths
 from tfsetup.environment.hooks import remove_hooks
 from tfsetup.environment.jupyter import remove_kernel
 from tfsetup.environment.previous import (
@@ -38,9 +37,9 @@ from tfsetup.request.options import InstallOptions
 
 
 def find_previous(venv: Venv, progress: Progress) -> Previous | None:
-    """Raises if there is nothing to go back to. None where an older tfsetup kept only a lock."""
+    """Raises if there is nothing to go back to. Returns None if an older tfsetup kept only a lock."""
     require_venv(venv)
-    Transaction(venv).recover_if_needed(progress)  # a change that was cut short is the last one
+    Transaction(venv).recover_if_needed(progress)  # an interrupted change is the one to undo
     previous = read_previous(venv)
     manifest = venv.read_manifest() if previous and previous.manifest else venv.require_manifest()
     if manifest and manifest.hooks_only:
@@ -68,20 +67,20 @@ def rollback_options(venv: Venv, options: InstallOptions, previous: Previous | N
     options = dataclasses.replace(options, lock=read_lock(venv.previous_lock_file), rollback=True)
     if previous is None or previous.manifest is None or venv.read_manifest():
         return dataclasses.replace(options, request=Request(python=python))
-    then = previous.manifest  # the last rollback took the manifest away
+    earlier = previous.manifest  # the last rollback took the manifest away
     request = Request(
         python=python,
-        assume_gpus=then.request.assume_gpus,
-        assume_driver=then.request.assume_driver,
-        allow_unsupported=then.request.allow_unsupported,
-        settings=then.request.settings,
+        assume_gpus=earlier.request.assume_gpus,
+        assume_driver=earlier.request.assume_driver,
+        allow_unsupported=earlier.request.allow_unsupported,
+        settings=earlier.request.settings,
     )
     return dataclasses.replace(
         options,
         request=request,
-        machines=then.described_machines,
-        recipe_folders=tuple(map(Path, then.recipe_folders)),
-        index_url=options.index_url or then.index_url,
+        machines=earlier.described_machines,
+        recipe_folders=tuple(map(Path, earlier.recipe_folders)),
+        index_url=options.index_url or earlier.index_url,
     )
 
 
@@ -100,14 +99,12 @@ def give_back(venv: Venv, previous: Previous, progress: Progress, *, dry_run: bo
     with transaction.begin(progress):
         state, stage = read_state(venv), transaction.stage
         changes = _changes(venv, state, previous)
-        transaction.clone()
-        if old_root := moved_from(venv):
-            repair_paths(stage, old_root, venv.root)
+        transaction.clone(repair=True)
         remove_hooks(stage)
-        going = {package.name for package in _going(venv, state, previous)}
-        remove_packages(stage, [package for package in stage.all_packages() if package.name in going])
+        to_remove = {package.name for package in _packages_to_remove(venv, state, previous)}
+        remove_packages(stage, [package for package in stage.all_packages() if package.name in to_remove])
         if previous.python != state.python:
-            _go_back_to_python(stage, previous, state.packages.keys() - going)
+            _go_back_to_python(stage, previous, state.packages.keys() - to_remove)
         restore_packages(venv, stage, previous)
         restore_shared_files(transaction, stage.packages().values())
         relocate(stage, transaction.stage_infix)
@@ -119,8 +116,8 @@ def give_back(venv: Venv, previous: Previous, progress: Progress, *, dry_run: bo
     return changes
 
 
-def _going(venv: Venv, state: VenvState, previous: Previous) -> list[Package]:
-    """What tfsetup added, but for what the packages need that the user has installed since."""
+def _packages_to_remove(venv: Venv, state: VenvState, previous: Previous) -> list[Package]:
+    """The packages that tfsetup added, except the dependencies of those that the user has installed since."""
     manifest = venv.require_manifest()
     new = [package for name, package in state.packages.items() if name not in previous.packages]
     ours = [package for package in new if package.name in manifest.added and is_tfsetups(package, manifest)]
@@ -132,7 +129,7 @@ def _going(venv: Venv, state: VenvState, previous: Previous) -> list[Package]:
 
 def _changes(venv: Venv, state: VenvState, previous: Previous) -> list[str]:
     changes = [f"Python {state.python} -> {previous.python}"] if previous.python != state.python else []
-    changes += [f"remove {package}" for package in _going(venv, state, previous)]
+    changes += [f"remove {package}" for package in _packages_to_remove(venv, state, previous)]
     changes += [f"restore {package}" for package in kept_packages(venv, previous).values()]
     return [*changes, "the hooks and the manifest are removed"]
 

@@ -22,6 +22,7 @@ from tfsetup.model.errors import BadInput
 from tfsetup.model.machine import gpu_name
 from tfsetup.model.manifest import Manifest, State
 from tfsetup.model.plan import Backend, outside_limits
+from tfsetup.model.request import Request
 from tfsetup.model.requirement import allows_python, in_short, local_path, rival_builds
 from tfsetup.packages.direct_url import changed_sources
 from tfsetup.packages.installed import Package, versions_of
@@ -31,6 +32,9 @@ from tfsetup.packages.variants import Variant
 from tfsetup.request.merge import merge_request, storable
 from tfsetup.request.options import InstallOptions, Project
 from tfsetup.request.project import find_project, venv_of
+
+_KEYS = {"tensorflow": "tf", "assume_gpus": "assume-gpu"}
+_NOT_COMPARED = ("project_keys", "project_lines", "settings", "sources", "listed")
 
 
 class Status(Value, frozen=True):
@@ -59,8 +63,9 @@ def read_status(named: Path | None) -> Status:
     drift = _find_drift(venv, state, manifest)
     install = f"tfsetup install {venv.option}" if named else "tfsetup install"
     if project:
-        drift += _project_drift(project, venv, manifest)
-        install = f"tfsetup lock && {install}" if _is_lock_stale(project) else install
+        project_drift, is_lock_stale = _project_drift(project, venv, manifest)
+        drift += project_drift
+        install = f"tfsetup lock && {install}" if is_lock_stale else install
     return Status(
         venv=venv.root,
         tensorflow=state.installed_release,
@@ -110,7 +115,7 @@ def _venv_drift(venv: Venv, manifest: Manifest) -> Iterator[str]:
         yield "A change was cut short, and the packages may be a mix of two versions."
     if Transaction(venv).has_leftovers:
         yield "An install is running, or was cut short."
-    # Only their presence counts. Those of an earlier tfsetup differ from today's, and still work.
+    # The hook's content is not compared. An earlier tfsetup wrote another hook, which still works.
     if not all((venv.site_packages / name).is_file() for name in ("tfsetup.pth", f"{STARTUP_MODULE}.py")):
         yield "The start-up hook is missing."
     if not accelerator_of(manifest.plan).files_are_whole(venv.root, library_folder(venv, manifest), manifest.machine):
@@ -137,7 +142,7 @@ def _source_drift(venv: Venv, state: VenvState, manifest: Manifest) -> Iterator[
 
 
 def _harmful_additions(state: VenvState, manifest: Manifest, recorded: Mapping[str, str]) -> Iterator[str]:
-    added = {name: each for name, each in state.packages.items() if name not in {**recorded, **manifest.stack}}
+    added = {name: package for name, package in state.packages.items() if name not in {*recorded, *manifest.stack}}
     for build in () if manifest.hooks_only else state.builds:
         if build.name in added:
             yield f"{build} was added, and writes the same files as the installed TensorFlow."
@@ -155,24 +160,19 @@ def _hardware_drift(manifest: Manifest) -> Iterator[str]:
             yield f"The machine has {now}, and had {before}."
 
 
-_KEYS = {"tensorflow": "tf", "assume_gpus": "assume-gpu"}
-_NOT_COMPARED = ("project_keys", "project_lines", "settings", "sources", "listed")
+def _project_drift(project: Project, venv: Venv, manifest: Manifest) -> tuple[list[str], bool]:
+    """How the venv differs from its project, and whether the project's lock is stale."""
+    from tfsetup.request.locked import changes_since_lock, under_lock  # only a project needs this import
 
-
-def _is_lock_stale(project: Project) -> bool:
-    from tfsetup.request.locked import changes_since_lock  # only a project needs it
-
-    return bool(project.lock and changes_since_lock(project))
-
-
-def _project_drift(project: Project, venv: Venv, manifest: Manifest) -> Iterator[str]:
-    from tfsetup.request.locked import changes_since_lock, under_lock
-
-    if _is_lock_stale(project):
-        yield " ".join([f"{project.lock_file.name} is stale.", *changes_since_lock(project)])
-        return
+    if project.lock and (changes := changes_since_lock(project)):
+        return [" ".join([f"{project.lock_file.name} is stale.", *changes])], True
+    drift = []
     if keys := _changed_keys(under_lock(project) if project.lock else project, manifest):
-        yield f"{project.file.name} differs from the last install in: {', '.join(keys)}."
+        drift.append(f"{project.file.name} differs from the last install in: {', '.join(keys)}.")
+    return [*drift, *_lock_drift(project, venv, manifest)], False
+
+
+def _lock_drift(project: Project, venv: Venv, manifest: Manifest) -> Iterator[str]:
     if project.lock is None or manifest.hooks_only:
         return
     plan = manifest.plan
@@ -190,15 +190,18 @@ def _project_drift(project: Project, venv: Venv, manifest: Manifest) -> Iterator
 
 def _changed_keys(project: Project, manifest: Manifest) -> list[str]:
     merged = merge_request(InstallOptions(project=project), manifest).request
-    old, new = (asdict(each) | asdict(each.settings) for each in (manifest.request, storable(merged)))
+    old, new = (asdict(request) | asdict(request.settings) for request in (manifest.request, storable(merged)))
     keys = [name for name in new if name not in _NOT_COMPARED and (new[name] or None) != (old[name] or None)]
     if "tensorboard" in keys and new["tensorboard"] is None:  # a venv keeps it unless the project says no
         keys.remove("tensorboard")
     if storable(merged).sources.rules != manifest.request.sources.rules:
         keys.append("sources")
-    python = manifest.plan.python
-    if minor_of(merged.python or python) != python or not (
-        merged.python or allows_python(merged.python_range or "", python)
-    ):
+    if not _accepts_python(merged, manifest.plan.python):
         keys.append("python")
     return [_KEYS.get(name, name.replace("_", "-")) for name in keys]
+
+
+def _accepts_python(request: Request, python: str) -> bool:
+    if request.python:
+        return minor_of(request.python) == python
+    return allows_python(request.python_range or "", python)

@@ -4,7 +4,6 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tfsetup.environment.activation import scripts_digest
 from tfsetup.environment.clone import toolkit_files
@@ -19,11 +18,8 @@ from tfsetup.install.sync import restore_shared_files
 from tfsetup.model.manifest import Manifest
 from tfsetup.model.progress import Progress
 from tfsetup.packages.ownership import is_tfsetups, needed_by
-from tfsetup.payload.journal import identity, is_folder
+from tfsetup.payload.journal import Change, identity, is_folder
 from tfsetup.system import trees
-
-if TYPE_CHECKING:
-    from tfsetup.payload.journal import Change
 
 # What a new venv and our hooks consist of. Any other file is the user's.
 _NOT_THE_USERS = re.compile(
@@ -37,8 +33,8 @@ _NOT_THE_USERS = re.compile(
 @dataclass(frozen=True)
 class Removal:
     packages: tuple[str, ...]
-    kept: tuple[str, ...]  # added by tfsetup, but the user's packages have come to need them
-    files: "list[Change]"  # all of the venv, where it goes as a whole
+    kept: tuple[str, ...]  # added by tfsetup, but the user's packages now depend on them
+    files: list[Change]  # every path in the venv, if the whole venv is removed
     kernel: str | None
 
     @property
@@ -56,8 +52,8 @@ def plan_removal(venv: Venv, manifest: Manifest) -> Removal:
     return Removal(tuple(sorted(ours - kept)), tuple(sorted(kept)), whole or [], manifest.kernel)
 
 
-def _own_files(venv: Venv, manifest: Manifest) -> "list[Change] | None":
-    """All that is in the venv, as removals. None, at the first sign, if anything there is the user's."""
+def _own_files(venv: Venv, manifest: Manifest) -> list[Change] | None:
+    """A removal for each path in the venv. None if any file there is the user's."""
     packages = list(venv.packages().values())
     site = venv.site_packages.relative_to(venv.root)
     owned = {os.path.normpath(os.path.join(site, path)) for package in packages for path in package.files}
