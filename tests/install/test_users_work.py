@@ -96,9 +96,11 @@ def test_a_work_folder_of_the_released_version_is_recovered_as_carefully(tiny, r
 @pytest.mark.parametrize("moment", ["between its renames", "in its merge"])
 def test_a_venv_that_0_1_0_left_half_changed_loses_nothing_and_is_repaired(tiny, moment):
     forked.install(tiny, "--tf", "3.1")
-    work = tiny.venv.with_name(f".tfsetup-{hashlib.sha256(tiny.venv.name.encode()).hexdigest()[:8]}")
-    stage = shutil.copytree(tiny.venv, work / "new" / tiny.venv.name, symlinks=True)
+    upgraded = shutil.copytree(tiny.venv, tiny.root / "upgraded", symlinks=True)
     forked.install(tiny, "--tf", "3.0")
+    work = tiny.venv.with_name(f".tfsetup-{hashlib.sha256(tiny.venv.name.encode()).hexdigest()[:8]}")
+    (work / "new").mkdir(parents=True)
+    stage = upgraded.rename(work / "new" / tiny.venv.name)
     (stage / "train.py").write_text("monday\n")
     (tiny.venv / "train.py").write_text("tuesday\n")
     if moment == "between its renames":
