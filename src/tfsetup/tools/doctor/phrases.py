@@ -9,15 +9,13 @@ Slashes and the characters | > * are dropped too, and all quotes count as '. In 
 """
 
 import functools
-import importlib.util
 import re
 import string
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 OVERLAP = 8192  # characters that are searched again with the next chunk; far more than any phrase spans
 _GAP = 120
-_WORTH_AN_AUTOMATON = 10_000  # characters
 _EVIDENCE_MARGIN = 160
 
 _DROPPED = bytes(range(33)) + b"\x7f/\\|>*"
@@ -90,18 +88,17 @@ def _compile(phrase: str) -> _Phrase:
 def find_phrases(phrases: Iterable[str], chunks: Iterable[str]) -> dict[str, Match]:
     """Each phrase that occurs, in the order found, with its first occurrence."""
     wanted = {phrase: _compile(phrase) for phrase in phrases}
+    all_keys = {key for compiled in wanted.values() for keys in compiled.keys for key in keys}
     found: dict[str, Match] = {}
-    keys_in = None
     tail = "\n"
     for chunk in chunks:
         raw = tail + chunk
         tail = raw[-OVERLAP:]
         text = plain(raw)
         squashed = squash(text)
-        # A long log repeats itself with other numbers, and no key holds a digit.
+        # A long log repeats its lines with other numbers. No key has a digit, so each distinct part is searched once.
         distinct = " ".join(set(squashed.translate(_WITHOUT_DIGITS).split()))
-        keys_in = keys_in or _key_finder(wanted, is_long=len(distinct) > _WORTH_AN_AUTOMATON)
-        present = keys_in(distinct)
+        present = {key for key in all_keys if key in distinct}
         matches = [
             (match.span(), phrase)
             for phrase, compiled in wanted.items()
@@ -112,22 +109,7 @@ def find_phrases(phrases: Iterable[str], chunks: Iterable[str]) -> dict[str, Mat
             del wanted[phrase]
         if not wanted:
             break
-        if matches:
-            keys_in = None
     return found
-
-
-def _key_finder(phrases: dict[str, _Phrase], *, is_long: bool) -> Callable[[str], set[str]]:
-    wanted = {key for phrase in phrases.values() for keys in phrase.keys for key in keys}
-    if not (is_long and importlib.util.find_spec("ahocorasick")):  # it comes with the extra `huge-logs`
-        return lambda text: {key for key in wanted if key in text}
-    import ahocorasick
-
-    automaton = ahocorasick.Automaton()
-    for key in wanted:
-        automaton.add_word(key, key)
-    automaton.make_automaton()
-    return lambda text: {key for _, key in automaton.iter(text)}
 
 
 def _unsquashed_offset(text: str, count: int) -> int:
