@@ -1,4 +1,4 @@
-"""The registry of fault codes. mypy holds the source to it, and msgspec the data files."""
+"""The registry of fault codes. mypy checks the source against it, and msgspec checks the data files."""
 
 from typing import Literal, cast
 

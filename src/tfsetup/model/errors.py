@@ -19,10 +19,6 @@ class TfsetupError(Exception):
     def fix(self) -> str:
         return fix_text(self.steps)
 
-    @fix.setter
-    def fix(self, fix: Fix) -> None:
-        self.steps = steps_of(fix)
-
     @property
     def summary(self) -> str:
         return self.message.partition("\n")[0]

@@ -17,7 +17,7 @@ from tfsetup.model.report import Finding
 Severity = Literal["error", "warning", "harmless"]
 REPAIR = ("doctor", "--fix")
 _SEVERITIES = ("error", "warning", "harmless")
-# From the bottom of the stack up, as within each file: a root cause comes before its echoes.
+# The lowest layer comes first, here and within each file, so that a root cause is listed before its symptoms.
 _SUBJECTS = ("installing", "system", "driver", "packages", "keras", "cuda", "running")
 
 
@@ -67,9 +67,9 @@ def installing(requirements: Sequence[str]) -> list[Command]:
 def finding(
     code: FindingCode, evidence: str, *, severity: Severity | None = None, cause: str = "", fix: Fix = ""
 ) -> Finding:
-    """The catalogue's finding, with whatever the caller knows better.
+    """The catalogue's finding. The keyword arguments replace the catalogue's values.
 
-    Until it is `addressed` to an environment, its commands name none, and its `fix` holds only the advice.
+    Its `fix` holds only the advice, and its commands name no environment. The doctor's `addressed` completes both.
     """
     entry = catalogue()[code]
     steps = steps_of(fix) or entry.steps
@@ -79,7 +79,7 @@ def finding(
 
 
 def finding_code(code: str, otherwise: FindingCode) -> FindingCode:
-    """`code`, if it is a finding's."""
+    """`code` if the catalogue has it, or else `otherwise`."""
     return next((known for known in catalogue() if known == code), otherwise)
 
 
@@ -92,10 +92,10 @@ def has_error(findings: Iterable[Finding]) -> bool:
 
 
 def root_cause_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    """One finding per code, with all its evidence: the gravest first, and among equals the lowest in the stack."""
+    """One finding per code, with all its evidence: the most severe first, and then the lowest layer first."""
     place = {code: index for index, code in enumerate(catalogue())}
     by_code: dict[FindingCode, Finding] = {}
-    for found in sorted(findings, key=lambda each: (_SEVERITIES.index(each.severity), place.get(each.code, -1))):
+    for found in sorted(findings, key=lambda found: (_SEVERITIES.index(found.severity), place.get(found.code, -1))):
         first = by_code.setdefault(found.code, found)
         if found.severity == first.severity and found.evidence not in first.evidence:
             by_code[found.code] = replace(first, evidence=f"{first.evidence}\n{found.evidence}")

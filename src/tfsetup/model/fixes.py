@@ -11,7 +11,7 @@ PIP = ("python", "-m", "pip")
 
 
 class Command(Struct, frozen=True):
-    """Another command."""
+    """A command to run, other than the one that failed."""
 
     purpose: str  # as in "Repair the venv"
     arguments: tuple[str, ...]

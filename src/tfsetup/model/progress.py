@@ -4,7 +4,7 @@
 class Progress:
     """Discards everything. The command line passes a subclass that draws."""
 
-    is_live = False  # whether it redraws, and so has a use for every small advance
+    is_live = False  # whether it redraws the screen, and so wants frequent updates
 
     def step(self, text: str) -> None:
         """A new step of the work has begun."""

@@ -28,7 +28,7 @@ class Report(Value, frozen=True):
     libraries: tuple[str, ...] = ()  # the files that CUDA libraries were loaded from
     log: str | None = None  # the file that holds TensorFlow's own output
     log_excerpt: tuple[str, ...] = ()  # after a failure, the lines that matter
-    # Neither kind is among `checks`, so those all passed if the report is ok.
+    # The next two are not in `checks`, so every one of `checks` passed if the report is ok.
     warnings: tuple[Check, ...] = ()  # they failed without failing the verdict
     not_applicable: tuple[Check, ...] = ()  # this release or device cannot have them
 

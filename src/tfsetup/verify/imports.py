@@ -44,7 +44,7 @@ def named_packages(plan: PlanRecord, installed: Mapping[str, Package]) -> list[N
 
 
 def _is_add_on(package: Package, plan: PlanRecord) -> bool:
-    """The user's own project may well need TensorFlow, and is none."""
+    """The user's own project is not an add-on, even if it depends on TensorFlow."""
     if package.url and package.url.startswith("file:") and not package.url.endswith(".whl"):
         return False
     needs = (requirement.name for requirement in package.requires(plan.platform, plan.python))

@@ -1,4 +1,4 @@
-"""Runs the checks in an environment's own Python, and goes on in a new process after one of them ends it."""
+"""Runs the checks in an environment's own Python, and continues in a new process if one of them crashes or hangs."""
 
 import dataclasses
 import re
@@ -36,8 +36,11 @@ class Results:
     driver_compiles: bool = False
 
     def first(self, key: str) -> Any:
-        """What the first process that got so far said under `key`, or None."""
+        """The first value that any of the processes reported for `key`, or None."""
         return next((event[key] for event in self.events if key in event), None)
+
+    def libraries(self) -> tuple[str, ...]:
+        return tuple(sorted({library for event in self.events for library in event.get("libraries", ())}))
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ class Probe:
     left_out: Mapping[str, str]  # why each of these checks does not apply
     env: Mapping[str, str]
     seconds: float  # for each check
-    seconds_to_compile: float  # in place of those, once the driver is known to compile TensorFlow's kernels
+    seconds_to_compile: float  # replaces `seconds` once the driver is seen to compile TensorFlow's kernels
     isolated: bool
     progress: Progress
 
@@ -93,9 +96,8 @@ class Probe:
             self.progress.warn("The driver is compiling TensorFlow's kernels for this GPU. That can take 30 minutes.")
             results.driver_compiles = True
             return True
-        checks[name, device] = Check(
-            name, device, False, describe_ending(outcome, seconds), crashed=outcome.process.crashed
-        )
+        detail = describe_ending(outcome, seconds)
+        checks[name, device] = Check(name, device, False, detail, crashed=outcome.process.crashed)
         if outcome.process.timed_out:
             results.hung.add((name, device))
         return name not in _FIRST_STEPS and len(results.hung) < _MAX_HANGS
@@ -116,7 +118,7 @@ def shows_busy_gpu(results: Results) -> bool:
 
 
 def check_each_gpu_alone(probe: Probe, together: Results) -> list[Check]:
-    """TensorFlow opens all GPUs at once, and fails for all if one is busy.
+    """On a shared server, a busy GPU must not fail the others. But TensorFlow opens all GPUs at once.
 
     If some are free, their results replace those in `together`. Return a warning for each busy one.
     """
@@ -128,7 +130,7 @@ def check_each_gpu_alone(probe: Probe, together: Results) -> list[Check]:
     free_entries = []
     for device, entry in zip(devices, map(str.strip, entries), strict=False):
         probe.progress.detail(f"{device} alone")
-        alone = dataclasses.replace(probe, env={**probe.env, **_only(entry, together)}).run({})
+        alone = dataclasses.replace(probe, env={**probe.env, **_selecting(entry, together)}).run({})
         together.log += f"--- {device} alone\n{alone.log}"
         if shows_busy_gpu(alone):
             first = next(check for check in alone.checks.values() if check.failed)
@@ -143,8 +145,8 @@ def check_each_gpu_alone(probe: Probe, together: Results) -> list[Check]:
     return [replace(check, fix=fix) for check in busy]
 
 
-def _only(entry: str, together: Results) -> dict[str, str]:
-    """The start-up hook leaves the order alone once a list is set, so it has to be passed on."""
+def _selecting(entry: str, together: Results) -> dict[str, str]:
+    """The variables that select one GPU. The start-up hook does not set the order when a list is given."""
     order = together.first("device_order")
     return {"CUDA_VISIBLE_DEVICES": entry, **({"CUDA_DEVICE_ORDER": order} if order else {})}
 

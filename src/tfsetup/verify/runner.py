@@ -1,4 +1,4 @@
-"""Has the checks run, and gives the verdict."""
+"""Runs the checks, and decides whether they passed."""
 
 from collections.abc import Mapping, Sequence
 
@@ -45,9 +45,7 @@ def verify_venv(
     environment = unactivated_environment(env)
     users_choice = environment.get("CUDA_VISIBLE_DEVICES") if accelerator.has_device_list else None
     environment = {"NCCL_DEBUG": "WARN", **environment, **accelerator.check_variables}
-    left_out = dict.fromkeys(accelerator.unsupported_checks, f"not for {accelerator.label}")
-    left_out |= {"all-reduce": "NCCL does not work between MIG instances"} if mig else {}
-    left_out |= {package.check_name: "it has no module to import" for package in packages if not package.modules}
+    left_out = _checks_to_leave_out(accelerator, packages, mig=mig)
     seconds = seconds_per_check or SECONDS_PER_CHECK
     seconds_to_compile = seconds_per_check or SECONDS_WHILE_COMPILING
     probe = Probe(venv, accelerator.is_gpu, left_out, environment, seconds, seconds_to_compile, isolated, progress)
@@ -55,12 +53,8 @@ def verify_venv(
     progress.step(f"Verifying on the {accelerator.device_kind}")
     results = probe.run({package.check_name: package.modules for package in packages})
     warnings: list[Check] = []
-    if accelerator.is_gpu and (gpus := results.first("devices")) is not None:
-        expected = 1 if mig else expected_gpus or 1
-        results.checks["devices", ALL_GPUS] = judge_gpu_count(len(gpus), expected, users_choice)
-        if len(gpus) > 1 and shows_busy_gpu(results):
-            warnings += check_each_gpu_alone(probe, results)
-        warnings += _take_lone_all_reduce_failure(results)
+    if accelerator.is_gpu and results.first("devices") is not None:
+        warnings += _judge_gpus(probe, results, 1 if mig else expected_gpus or 1, users_choice)
     _import_again_without_ops(probe, results, packages)
     warnings += _take_failed_imports(results, [package for package in packages if not package.is_add_on])
 
@@ -69,7 +63,7 @@ def verify_venv(
         ok=ok,
         checks=tuple(results.checks.values()),
         tensorflow=results.first("tensorflow"),
-        libraries=tuple(sorted({library for event in results.events for library in event.get("libraries", ())})),
+        libraries=results.libraries(),
         log=save_log(venv, "verify", results.log),
         log_excerpt=() if ok else lines_that_matter(results.log),
         warnings=tuple(warnings),
@@ -77,8 +71,24 @@ def verify_venv(
     )
 
 
+def _checks_to_leave_out(accelerator: Accelerator, packages: Sequence[NamedPackage], *, mig: bool) -> dict[str, str]:
+    """The name of each check that does not apply, with the reason."""
+    reasons = dict.fromkeys(accelerator.unsupported_checks, f"not for {accelerator.label}")
+    if mig:
+        reasons["all-reduce"] = "NCCL does not work between MIG instances"
+    return reasons | {package.check_name: "it has no module to import" for package in packages if not package.modules}
+
+
+def _judge_gpus(probe: Probe, results: Results, expected: int, users_choice: str | None) -> list[Check]:
+    """Checks the number of GPUs. Takes the failures that are only warnings out of `results`, and returns them."""
+    count = len(results.first("devices"))
+    results.checks["devices", ALL_GPUS] = judge_gpu_count(count, expected, users_choice)
+    busy = check_each_gpu_alone(probe, results) if count > 1 and shows_busy_gpu(results) else []
+    return busy + _take_lone_all_reduce_failure(results)
+
+
 def _take_lone_all_reduce_failure(results: Results) -> list[Check]:
-    """NCCL needs things of a container and of the bus that no install can give. Wrong sums stay a failure."""
+    """NCCL depends on the container and the hardware, which no install can change. A wrong sum is still a failure."""
     step = ("all-reduce", ALL_GPUS)
     failed = [key for key, check in results.checks.items() if not check.ok and check.device.startswith("GPU")]
     if failed != [step] or results.first("wrong_result") == list(step):

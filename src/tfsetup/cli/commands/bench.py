@@ -1,6 +1,7 @@
 import itertools
 import shutil
 import sys
+from operator import attrgetter
 from pathlib import Path
 from typing import Annotated
 
@@ -86,10 +87,8 @@ def show_benchmark(benchmark: Benchmark) -> None:
             say_prose(_verdict(device, benchmark), style=None if device.ok else "red")
     if [(device.device, device.ok) for device in benchmark.devices] == [(CPU, True)]:
         say_prose("TensorFlow sees no GPU, so the CPU was measured alone.")
-    for (where, code, reason), skipped in itertools.groupby(
-        benchmark.skipped, lambda each: (each.device, each.code, each.reason)
-    ):
-        names = ", ".join(label(each.workload, each.size) for each in skipped)
+    for (where, code, reason), group in itertools.groupby(benchmark.skipped, attrgetter("device", "code", "reason")):
+        names = ", ".join(label(skipped.workload, skipped.size) for skipped in group)
         say_prose(f"Skipped on {where}, {reason}: {names}." + (" Raise --seconds." if code == "out-of-time" else ""))
 
 
@@ -133,14 +132,12 @@ def _show_chart(timings: list[Timing]) -> None:
     can_draw = (sys.stdout.encoding or "").lower().startswith("utf") and sys.stdout.isatty()
     say("\nmatmul, GFLOP/s", "bold")
     previous_size = None
-    for timing in sorted(timings, key=lambda each: each.size):
+    for timing in sorted(timings, key=attrgetter("size")):
         whole, eighths = divmod(max(round(8 * max(width, 10) * (timing.gflops or 0) / top), 1), 8)
         bar = (_FULL * whole + _EIGHTHS[eighths]).rstrip() if can_draw else "#" * whole or "|"
         size = "" if timing.size == previous_size else timing.size
-        say(
-            f"{size:>4}  {timing.device} {bar} {_figure(timing.gflops or 0)}",
-            "cyan" if timing.device == CPU else "green",
-        )
+        colour = "cyan" if timing.device == CPU else "green"
+        say(f"{size:>4}  {timing.device} {bar} {_figure(timing.gflops or 0)}", colour)
         previous_size = timing.size
 
 
@@ -148,11 +145,7 @@ def _verdict(device: DeviceResult, benchmark: Benchmark) -> str:
     name = f"{device.device} ({device.name})" if device.name else device.device
     if not device.ok:
         return f"{name} was not timed: {device.problem}"
-    compared = [
-        timing
-        for timing in benchmark.timings
-        if (timing.device, timing.workload) == (device.device, MATMUL_WITH_COPIES) and timing.speedup
-    ]
+    compared = [timing for timing in benchmark.series(device.device, MATMUL_WITH_COPIES) if timing.speedup]
     if not compared:
         return f"{name} could not be compared with the CPU."
     largest = compared[-1]

@@ -47,11 +47,9 @@ def command(
         options = with_project(options)
     with showing_progress() as progress:
         bundle = make_bundle(folder, options, Extras(retries, with_python), progress)
-    contents = bundle.contents
+    contents, plan = bundle.contents, bundle.contents.plan
     size = sum(digest.size for digest in contents.files.values())
-    result = Result(
-        bundle.folder, contents.plan, contents.plan.python, contents.tools_python, len(contents.files), size
-    )
+    result = Result(bundle.folder, plan, plan.python, contents.tools_python, len(contents.files), size)
     finish(result, lambda: _show(bundle, size, retries), as_json=as_json)
 
 
@@ -70,7 +68,7 @@ def _show(bundle: Bundle, size: int, retries: int) -> None:
     say_prose(f"{needs}.")
     if carried := [text for text in pythons.values() if text not in needed]:
         say_prose(f"The bundle brings {' and '.join(reversed(carried))}.")
-    if spares := [f"TensorFlow {each.tensorflow} with {each.stack}" for each in bundle.contents.spares]:
+    if spares := [f"TensorFlow {spare.tensorflow} with {spare.stack}" for spare in bundle.contents.spares]:
         say_prose(f"If its stack fails on the GPU, the install tries {', then '.join(spares)}.")
     elif plan.cuda and not retries:
         say_prose("It holds one CUDA stack. With --retries 1, the install can try another if that fails on the GPU.")

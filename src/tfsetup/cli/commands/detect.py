@@ -9,7 +9,6 @@ from tfsetup.recipes.gpus import generation_of
 _OS_NAMES = {"linux": "Linux", "macos": "macOS", "windows": "Windows"}
 _FLAGS_WORTH_NAMING = ("avx", "avx2", "avx512f", "amx_tile", "sve")
 
-
 Result = Machine
 
 
@@ -35,28 +34,12 @@ def _joined(*parts: str | bool | None, by: str = ", ") -> str:
 
 
 def _rows(machine: Machine) -> Iterator[tuple[str, str]]:
-    distro, libc, driver = machine.distro, machine.libc, machine.driver
-    system = _joined(_OS_NAMES[machine.os], machine.os_version or machine.kernel, by=" ")
-    distribution = _joined(distro.id, distro.version, by=" ") if distro else None
-    yield "System", _joined(system, distribution, _joined(libc.name, libc.version, by=" ") if libc else None)
-    setting = _joined(
-        machine.cloud and machine.cloud.upper(),
-        machine.wsl and "WSL2",
-        machine.container and "container",
-        machine.rosetta and "Rosetta",
-        machine.jetson and "Jetson",
-        machine.slurm_login and "Slurm login node",
-        machine.secure_boot and "Secure Boot",
-        machine.nvswitch and "NVSwitch",
-    )
-    if setting:
+    yield "System", _describe_system(machine)
+    if setting := _describe_setting(machine):
         yield "Setting", setting
-    flags = machine.cpu_flags
-    lacks_avx = machine.arch == "x86_64" and flags is not None and "avx" not in flags
-    named_flags = (flag.upper() for flag in _FLAGS_WORTH_NAMING if flag in (flags or ()))
-    yield "CPU", _joined(machine.arch, *named_flags, lacks_avx and "no AVX")
+    yield "CPU", _describe_cpu(machine)
     yield "Python", _joined(*machine.pythons or ()) or "none found"
-    if driver:
+    if driver := machine.driver:
         cuda = driver.cuda_version and f"for CUDA up to {driver.cuda_version}"
         folder = machine.driver_library_dir and f"in {machine.driver_library_dir}"
         yield "Driver", _joined(f"NVIDIA {driver.version}", cuda, folder)
@@ -68,6 +51,33 @@ def _rows(machine: Machine) -> Iterator[tuple[str, str]]:
             yield "", uuid
     if not machine.gpus:
         yield "GPU", "none found"
+
+
+def _describe_system(machine: Machine) -> str:
+    system = _joined(_OS_NAMES[machine.os], machine.os_version or machine.kernel, by=" ")
+    distro = _joined(machine.distro.id, machine.distro.version, by=" ") if machine.distro else None
+    libc = _joined(machine.libc.name, machine.libc.version, by=" ") if machine.libc else None
+    return _joined(system, distro, libc)
+
+
+def _describe_setting(machine: Machine) -> str:
+    return _joined(
+        machine.cloud and machine.cloud.upper(),
+        machine.wsl and "WSL2",
+        machine.container and "container",
+        machine.rosetta and "Rosetta",
+        machine.jetson and "Jetson",
+        machine.slurm_login and "Slurm login node",
+        machine.secure_boot and "Secure Boot",
+        machine.nvswitch and "NVSwitch",
+    )
+
+
+def _describe_cpu(machine: Machine) -> str:
+    flags = machine.cpu_flags
+    lacks_avx = machine.arch == "x86_64" and flags is not None and "avx" not in flags
+    named_flags = (flag.upper() for flag in _FLAGS_WORTH_NAMING if flag in (flags or ()))
+    return _joined(machine.arch, *named_flags, lacks_avx and "no AVX")
 
 
 def _describe_gpu(gpu: Gpu) -> str:

@@ -45,11 +45,10 @@ def _show(summary: LockSummary) -> None:
     verb = "Wrote" if summary.changed else "Up to date:"
     say(f"{verb} {summary.file.name}, with TensorFlow {summary.tensorflow}", "bold green")
     for platform, backends in summary.platforms.items():
-        pythons = sorted({python for each in backends.values() for python in each}, key=numbers)
-        say_prose(
-            f"{' and '.join(map(_BACKENDS.__getitem__, backends))}; Python {', '.join(pythons)}", f"  {platform:<16}"
-        )
-    capabilities = sorted({each for stack in summary.stacks for each in stack.capabilities}, key=numbers)
+        pythons = sorted({python for locked in backends.values() for python in locked}, key=numbers)
+        devices = " and ".join(_BACKENDS[backend] for backend in backends)
+        say_prose(f"{devices}; Python {', '.join(pythons)}", f"  {platform:<16}")
+    capabilities = sorted({number for stack in summary.stacks for number in stack.capabilities}, key=numbers)
     if capabilities:
         generations = list(dict.fromkeys(map(generation_of, capabilities)))
         say_prose(f"{len({stack.name for stack in summary.stacks})}, for {span(generations)}", f"  {'CUDA stacks':<16}")

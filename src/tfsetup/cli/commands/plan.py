@@ -46,7 +46,7 @@ def command(
     """Say what `install` would do and why. Needs no network and changes nothing."""
     venv = choose_venv(where.venv, may_be_new=True)
     venv, options = in_project(venv, read_options(wanted.with_packages(packages), settings, where), where)
-    # A venv that merely lies here says nothing about a described machine.
+    # For a machine from a file, ignore the venv in this folder unless the user named it.
     state = VenvState(venv) if options.machines and where.venv is None else read_state(venv)
     plan = placed_in(_with_caveats(plan_choice(inputs_for_any_machine(options, state))), venv)
     show = _show_requirements if format_ is Format.REQUIREMENTS else _show
@@ -54,7 +54,7 @@ def command(
 
 
 def _with_caveats(choice: Choice) -> PlanRecord:
-    """`install` asks the index, and may then choose otherwise."""
+    """Adds that `install` asks the index, and so may choose differently."""
     record, options, state = choice.record(), choice.inputs.options, choice.state
     reasons = list(record.reasons)
     if choice.is_open and (options.upgrade or options.request.tensorflow == ""):

@@ -77,7 +77,5 @@ def _show(placements: tuple[Placement, ...]) -> None:
         say_prose(note, stderr=True)
         return
     say()
-    say_table(
-        ("Op", "Device", "Eager runs", "Graph nodes"),
-        ((each.op, each.device, str(each.eager_runs or "-"), str(each.graph_nodes or "-")) for each in placements),
-    )
+    rows = ((row.op, row.device, str(row.eager_runs or "-"), str(row.graph_nodes or "-")) for row in placements)
+    say_table(("Op", "Device", "Eager runs", "Graph nodes"), rows)

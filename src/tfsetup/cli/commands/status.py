@@ -26,9 +26,17 @@ def _show(status: Status) -> None:
     release = f"TensorFlow {status.tensorflow}" if status.tensorflow else "No TensorFlow"
     device = f" for {ACCELERATORS[status.backend].label}" if status.backend else ""
     say(f"{release}{device}, on Python {status.python}", "bold")
+    for label, text in _rows(status).items():
+        if text:
+            say_prose(text, f"  {label:<10}", "yellow" if label == "Drift" and status.drift else None)
+    if status.fix:
+        say(f"\nTo bring it up to date:  {status.fix}")
+
+
+def _rows(status: Status) -> dict[str, str]:
     others = status.other_packages
     state = _STATES[status.state]
-    rows = {
+    return {
         "Venv": str(status.venv),
         "Project": str(status.project or ""),
         "GPUs": ", ".join(status.gpus),
@@ -38,8 +46,3 @@ def _show(status: Status) -> None:
         "Previous": f"TensorFlow {status.previous}; `tfsetup rollback` goes back" if status.previous else "",
         "Drift": "\n".join(status.drift) or ("" if status.state == "unmanaged" else "none"),
     }
-    for label, text in rows.items():
-        if text:
-            say_prose(text, f"  {label:<10}", "yellow" if label == "Drift" and status.drift else None)
-    if status.fix:
-        say(f"\nTo bring it up to date:  {status.fix}")

@@ -1,8 +1,10 @@
+import shutil
 import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
+from uv import find_uv_bin
 
 from tfsetup.cli.options import Json, VenvFolder
 from tfsetup.cli.output import confirm, finish, say, say_prose
@@ -12,6 +14,7 @@ from tfsetup.install.manage.uninstall import Removal, plan_removal, uninstall
 from tfsetup.model.base import Value
 from tfsetup.model.manifest import Manifest
 from tfsetup.model.requirement import in_short, name_of, other_requirements
+from tfsetup.system.quoting import command_line
 
 
 class Result(Value, frozen=True):
@@ -54,12 +57,6 @@ def _ask_about_named_packages(venv: Venv, manifest: Manifest) -> None:
 
 
 def _cache_command(cache_dir: str | None) -> str:
-    import shutil
-
-    from uv import find_uv_bin
-
-    from tfsetup.system.quoting import command_line
-
     program = "uv" if shutil.which("uv") else find_uv_bin()
     return command_line([program, "cache", "clean", *(["--cache-dir", cache_dir] if cache_dir else [])])
 

@@ -10,7 +10,7 @@ from typing import Any
 from tfsetup.model.errors import BadInput
 from tfsetup.system.files import write_by_rename
 from tfsetup.system.quoting import command_line
-from tfsetup.tools.bench.runner import MATMUL, MATMUL_WITH_COPIES, Benchmark, label
+from tfsetup.tools.bench.runner import MATMUL, MATMUL_WITH_COPIES, Benchmark, DeviceResult, Timing, label
 
 _FORMATS = (".png", ".svg")
 
@@ -37,31 +37,37 @@ def write_plot(benchmark: Benchmark, path: Path) -> None:
 
     figure = Figure(figsize=(11, 4.5), layout="constrained")
     figure.suptitle(f"TensorFlow {benchmark.tensorflow}, float32: medians and quartiles")
-    sound = [device for device in benchmark.devices if device.ok]
-    colours = {device.device: f"C{index}" for index, device in enumerate(sound)}
-    names = {
-        device.device: " ".join(filter(None, (device.device, device.name))).replace("$", r"\$") for device in sound
-    }
+    working = [device for device in benchmark.devices if device.ok]
+    colours = {device.device: f"C{index}" for index, device in enumerate(working)}
     left, right = figure.subplots(1, 2, width_ratios=(3, 2))
-    _draw_matmul(left, benchmark, colours, names)
+    for device in working:
+        _draw_matmul(left, benchmark, device, colours[device.device])
+    _label_matmul(left, benchmark, is_logarithmic=len(working) > 1)
     _draw_others(right, benchmark, colours)
     image = io.BytesIO()
     figure.savefig(image, format=path.suffix[1:].lower(), dpi=130)
     write_by_rename(path, image.getvalue())
 
 
-def _draw_matmul(axes: Any, benchmark: Benchmark, colours: dict[str, str], names: dict[str, str]) -> None:
-    for device, colour in colours.items():
-        for workload, style, suffix in ((MATMUL, "o-", ""), (MATMUL_WITH_COPIES, "s--", ", with copies")):
-            if series := [each for each in benchmark.timings if (each.device, each.workload) == (device, workload)]:
-                sizes = [each.size for each in series]
-                axes.plot(sizes, [each.gflops for each in series], style, color=colour, label=names[device] + suffix)
-                edges = ([(e.gflops or 0) * e.median_seconds / e.quartile_seconds[i] for e in series] for i in (0, 1))
-                axes.fill_between(sizes, *edges, color=colour, alpha=0.2, linewidth=0)
-    sizes = sorted({each.size for each in benchmark.timings if each.workload == MATMUL})
+def _draw_matmul(axes: Any, benchmark: Benchmark, device: DeviceResult, colour: str) -> None:
+    name = " ".join(filter(None, (device.device, device.name))).replace("$", r"\$")
+    for workload, style, suffix in ((MATMUL, "o-", ""), (MATMUL_WITH_COPIES, "s--", ", with copies")):
+        if series := benchmark.series(device.device, workload):
+            sizes = [timing.size for timing in series]
+            axes.plot(sizes, [timing.gflops for timing in series], style, color=colour, label=name + suffix)
+            fast, slow = zip(*map(_gflops_at_quartiles, series), strict=True)
+            axes.fill_between(sizes, fast, slow, color=colour, alpha=0.2, linewidth=0)
+
+
+def _gflops_at_quartiles(timing: Timing) -> list[float]:
+    return [(timing.gflops or 0) * timing.median_seconds / seconds for seconds in timing.quartile_seconds]
+
+
+def _label_matmul(axes: Any, benchmark: Benchmark, *, is_logarithmic: bool) -> None:
+    sizes = sorted({timing.size for timing in benchmark.timings if timing.workload == MATMUL})
     axes.set_xscale("log", base=2)
     axes.set_xticks(sizes, [str(size) for size in sizes])
-    if len(colours) > 1:
+    if is_logarithmic:
         axes.set_yscale("log")
     else:
         axes.set_ylim(bottom=0)
@@ -71,20 +77,18 @@ def _draw_matmul(axes: Any, benchmark: Benchmark, colours: dict[str, str], names
 
 
 def _draw_others(axes: Any, benchmark: Benchmark, colours: dict[str, str]) -> None:
-    timings = [each for each in benchmark.timings if each.workload not in (MATMUL, MATMUL_WITH_COPIES)]
+    timings = [timing for timing in benchmark.timings if timing.workload not in (MATMUL, MATMUL_WITH_COPIES)]
     if not timings:
         axes.set_axis_off()
         return
-    rows = list(dict.fromkeys(label(each.workload, each.size) for each in timings))
-    for each in timings:
-        offset = (list(colours).index(each.device) + 0.5) / len(colours) * 0.6 - 0.3
-        low, median, high = (
-            1000 * time for time in (each.quartile_seconds[0], each.median_seconds, each.quartile_seconds[1])
-        )
-        place = rows.index(label(each.workload, each.size)) + offset
-        axes.errorbar(
-            median, place, xerr=[[median - low], [high - median]], fmt="o", color=colours[each.device], capsize=3
-        )
+    rows = list(dict.fromkeys(label(timing.workload, timing.size) for timing in timings))
+    for timing in timings:
+        offset = (list(colours).index(timing.device) + 0.5) / len(colours) * 0.6 - 0.3
+        place = rows.index(label(timing.workload, timing.size)) + offset
+        low, high = (1000 * seconds for seconds in timing.quartile_seconds)
+        median = 1000 * timing.median_seconds
+        spread = [[median - low], [high - median]]
+        axes.errorbar(median, place, xerr=spread, fmt="o", color=colours[timing.device], capsize=3)
     axes.set_yticks(range(len(rows)), rows)
     axes.set_ylim(len(rows) - 0.5, -0.5)
     if len(colours) > 1:

@@ -1,9 +1,10 @@
 """Times the CPU and each GPU in a venv's own Python, and summarises the samples."""
 
+import functools
 import statistics
 import time
-from collections.abc import Mapping, Sequence
-from typing import Literal
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
@@ -60,6 +61,9 @@ class Benchmark(Value, frozen=True):
     skipped: tuple[Skipped, ...] = ()
     log: str | None = None
 
+    def series(self, device: str, workload: str) -> list[Timing]:
+        return [timing for timing in self.timings if (timing.device, timing.workload) == (device, workload)]
+
 
 def summarise(workload: str, size: int, device: str, samples: Sequence[float], flop: float, byte_count: int) -> Timing:
     low, median, high = statistics.quantiles(samples, n=4, method="inclusive")
@@ -77,13 +81,13 @@ def summarise(workload: str, size: int, device: str, samples: Sequence[float], f
 
 def with_speedups(timings: Sequence[Timing]) -> tuple[Timing, ...]:
     """The CPU needs no copies, so a GPU's matmul with copies is compared with the CPU's plain one."""
-    on_cpu = {(each.workload, each.size): each.median_seconds for each in timings if each.device == CPU}
+    on_cpu = {(timing.workload, timing.size): timing.median_seconds for timing in timings if timing.device == CPU}
 
     def with_speedup(timing: Timing) -> Timing:
         baseline = on_cpu.get((MATMUL if timing.workload == MATMUL_WITH_COPIES else timing.workload, timing.size))
-        return (
-            replace(timing, speedup=baseline / timing.median_seconds) if baseline and timing.device != CPU else timing
-        )
+        if not baseline or timing.device == CPU:
+            return timing
+        return replace(timing, speedup=baseline / timing.median_seconds)
 
     return tuple(map(with_speedup, timings))
 
@@ -91,7 +95,7 @@ def with_speedups(timings: Sequence[Timing]) -> tuple[Timing, ...]:
 def wins_from_size(timings: Sequence[Timing], device: str) -> int | None:
     """The size from which `device` beats the CPU at every size that both ran, with copying counted."""
     winning = None
-    for timing in sorted(timings, key=lambda each: each.size, reverse=True):
+    for timing in sorted(timings, key=lambda timing: timing.size, reverse=True):
         if (timing.workload, timing.device) == (MATMUL_WITH_COPIES, device) and timing.speedup is not None:
             if timing.speedup <= 1:
                 break
@@ -115,28 +119,21 @@ def bench_venv(venv: Venv, seconds: float, progress: Progress, *, env: Mapping[s
     environment = unactivated_environment(env)
     events: list[Event] = []
     log = ""
-
-    def on_event(event: Event) -> None:
-        events.append(event)
-        if "opened" in event:
-            progress.step(f"Measuring {event['opened']}")
-        elif "begin" in event and event["begin"][0] not in ("import", "open"):
-            progress.detail(event["begin"][0])
-
+    on_event = functools.partial(_show_progress, progress)
     progress.step("Starting TensorFlow")
     while True:
-        done = [event["ended"] for event in events if "ended" in event]
         budget = {"seconds": deadline - time.monotonic(), "least_seconds": seconds / 3}
-        arguments = {**budget, "step_limit": SECONDS_PER_CHECK, "done": done}
+        arguments = {**budget, "step_limit": SECONDS_PER_CHECK, "done": list(_values(events, "ended"))}
         timeout = seconds + 4 * SECONDS_PER_CHECK
         outcome = run_payload(venv, "bench_probe", arguments, env=environment, timeout=timeout, on_event=on_event)
+        events += outcome.events
         log += outcome.log
-        unopened = next((event["unopened"] for event in outcome.events if "unopened" in event), None)
+        unopened = next(_values(outcome.events, "unopened"), None)
         if outcome.finished and not unopened:
             break
         step, device = outcome.last_step or ("import", CPU)
         problem = f"{step}: {unopened or describe_ending(outcome, SECONDS_PER_CHECK)}"
-        gpus: list[str] = next((event["gpus"] for event in outcome.events if "gpus" in event), [])
+        gpus: list[str] = next(_values(outcome.events, "gpus"), [])
         if (step, device) == ("open", CPU) and gpus and environment.get("CUDA_VISIBLE_DEVICES") != "-1":
             # TensorFlow opens all devices at once, so a GPU is the likely cause, and the CPU may work alone.
             events += [{"ended": gpu, "problem": problem} for gpu in gpus]
@@ -148,28 +145,38 @@ def bench_venv(venv: Venv, seconds: float, progress: Progress, *, env: Mapping[s
     return _gather(events, save_log(venv, "bench", log))
 
 
+def _show_progress(progress: Progress, event: Event) -> None:
+    if "opened" in event:
+        progress.step(f"Measuring {event['opened']}")
+    elif "begin" in event and event["begin"][0] not in ("import", "open"):
+        progress.detail(event["begin"][0])
+
+
+def _values(events: Sequence[Event], key: str) -> Iterator[Any]:
+    return (event[key] for event in events if key in event)
+
+
 def _gather(events: Sequence[Event], log: str | None) -> Benchmark:
     """A device that failed at any point keeps none of its timings."""
     problems = {event["ended"]: event["problem"] for event in events if "ended" in event}
-    names = {event["opened"]: event["name"] for event in events if "opened" in event and event["opened"] != CPU}
-    sound = {device for device, problem in problems.items() if problem is None}
-    timings = with_speedups(
-        [
-            summarise(name, size, device, event["samples"], event["flop"], event["bytes"])
-            for event in events
-            if "timing" in event
-            for name, size, device in [event["timing"]]
-            if device in sound
-        ]
-    )
+    working = {device for device, problem in problems.items() if problem is None}
+    names, measured = {}, []
+    for event in events:
+        if "opened" in event and event["opened"] != CPU:
+            names[event["opened"]] = event["name"]
+        if "timing" in event:
+            workload, size, device = event["timing"]
+            if device in working:
+                measured.append(summarise(workload, size, device, event["samples"], event["flop"], event["bytes"]))
+    timings = with_speedups(measured)
     return Benchmark(
-        ok=len(sound) == len(problems),
-        tensorflow=next((event["tensorflow"] for event in events if "tensorflow" in event), None),
+        ok=len(working) == len(problems),
+        tensorflow=next(_values(events, "tensorflow"), None),
         devices=tuple(
             DeviceResult(device, names.get(device), problem is None, problem, wins_from_size(timings, device))
             for device, problem in sorted(problems.items(), key=lambda item: (len(item[0]), item[0]))
         ),
         timings=timings,
-        skipped=tuple(Skipped(**e["skipped"]) for e in events if "skipped" in e and e["skipped"]["device"] in sound),
+        skipped=tuple(Skipped(**skipped) for skipped in _values(events, "skipped") if skipped["device"] in working),
         log=log,
     )

@@ -94,7 +94,7 @@ def _stack_rows(recipe: Recipe, drivers: DriverTable) -> tuple[StackRow, ...]:
 
 def _field_evidence(stacks: tuple[StackRow, ...], attempt: Plan | NothingFits) -> str | None:
     if isinstance(attempt, Plan) and attempt.stack:
-        stacks = tuple(each for each in stacks if (each.build, each.name) == (attempt.build.name, attempt.stack.name))
+        stacks = tuple(row for row in stacks if (row.build, row.name) == (attempt.build.name, attempt.stack.name))
     return stacks[0].field_evidence if stacks else None
 
 

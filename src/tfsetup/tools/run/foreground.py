@@ -43,7 +43,7 @@ def activated_environment(venv: Venv, manifest: Manifest | None) -> dict[str, st
 
 
 def with_overrides(env: dict[str, str], overrides: dict[str, str]) -> dict[str, str]:
-    """Without their markers, the overrides count as the user's own, and the start-up hook leaves them."""
+    """Removes the overrides' markers, so that the start-up hook takes the values for the user's and keeps them."""
     markers = {MARKER + name for name in overrides}
     return {name: value for name, value in env.items() if name not in markers} | overrides
 
@@ -51,7 +51,7 @@ def with_overrides(env: dict[str, str], overrides: dict[str, str]) -> dict[str, 
 def device_overrides(
     venv: Venv, manifest: Manifest | None, cpu: bool, devices: tuple[str, ...] | None
 ) -> dict[str, str]:
-    """The variables for --cpu or --devices. CUDA would answer a wrong device by quietly using none."""
+    """The variables for --cpu or --devices. The devices are checked, since CUDA ignores a wrong one silently."""
     refuse_together({"--cpu": cpu, "--devices": devices})
     if cpu:
         return {"CUDA_VISIBLE_DEVICES": "-1"}
@@ -138,7 +138,7 @@ def supervise(
 
 
 def end_like(status: int) -> NoReturn:
-    """End this process as the command ended. After a crash, as a shell reports it, to leave no second core file."""
+    """End this process as the command ended. A crash becomes an exit status, so that there is no second core file."""
     if status < 0 and -status in (signal.SIGINT, signal.SIGTERM):
         signal.signal(-status, signal.SIG_DFL)
         signal.raise_signal(-status)
@@ -159,7 +159,7 @@ def _explaining_start(command: Sequence[str]) -> Iterator[None]:
 
 
 def _shares_our_keyboard() -> bool:
-    """Then Ctrl-C has reached the command already, and a second one would cut its clean-up short."""
+    """If so, Ctrl-C has reached the command already, and sending another would interrupt its clean-up."""
     if sys.platform == "win32":
         return True
     with contextlib.suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
