@@ -16,7 +16,7 @@ from tfsetup.cli.main import main
 from tfsetup.environment.state import read_state
 from tfsetup.model.report import Check
 from tfsetup.model.report import Report
-from tfsetup.tools.doctor import explain
+from tfsetup.tools.doctor import examine
 from tfsetup.verify import runner
 
 working, check, device, detail = json.loads(sys.argv.pop(1))
@@ -26,7 +26,7 @@ def verify_venv(venv, *_, **__):
     ok = [versions["tensorflow"], versions["nvidia-cudnn-cu12"]] in working
     return Report(ok, (Check(check, device, ok, detail),))
 
-runner.verify_venv, explain.explain_failure = verify_venv, lambda *_: ()
+runner.verify_venv, examine.explain_failure = verify_venv, lambda *_: ()
 main()
 """
 

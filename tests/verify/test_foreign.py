@@ -40,7 +40,7 @@ def test_a_vendors_build_is_checked_on_its_gpu_and_fails_without_it(tmp_path, mo
     script = "assert os.environ['LD_LIBRARY_PATH'] == '/opt/vendor/lib'"
     add_scripted_tensorflow(outside, script, gpus, build, version)
 
-    accelerator, report = verify.verify_environment(venv, Progress(), cpu_only=False, seconds=None)
+    accelerator, report, _ = verify.verify_environment(venv, Progress(), cpu_only=False, seconds=None)
 
     assert (accelerator.is_gpu, report.ok) == (True, bool(gpus))
     assert [check.device for check in report.checks if check.name == "cnn"] == ["GPU:0"] * gpus

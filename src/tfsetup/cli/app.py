@@ -31,7 +31,7 @@ class _LazyCommands(TyperGroup):
         single = typer.Typer(add_completion=False, rich_markup_mode=None)
         settings = getattr(module, "CONTEXT_SETTINGS", None)
         kind = getattr(module, "COMMAND_CLASS", None)
-        single.command(cmd_name, cls=kind, context_settings=settings)(with_groups_expanded(module.command))
+        single.command(cmd_name, cls=kind, context_settings=settings)(_with_groups_expanded(module.command))
         return typer.main.get_command(single)
 
     def invoke(self, ctx: Any) -> Any:
@@ -70,8 +70,11 @@ def _root(
         print(context.get_help())
 
 
-def with_groups_expanded(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer the fields of each dataclass parameter as options, and hand `command` the dataclass."""
+def _with_groups_expanded(command: Callable[..., None]) -> Callable[..., None]:
+    """Lets several commands share a group of options, declared once as a dataclass.
+
+    typer sees each field of a dataclass parameter as an option, and `command` receives the dataclass.
+    """
     groups: dict[str, Any] = {}
     parameters: list[inspect.Parameter] = []
     for parameter in inspect.signature(command).parameters.values():

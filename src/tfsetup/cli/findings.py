@@ -9,7 +9,6 @@ from tfsetup.cli.output import say, say_prose, say_table
 from tfsetup.environment.base import Environment
 from tfsetup.model.errors import CheckFailed
 from tfsetup.model.report import Finding, Report
-from tfsetup.system.quoting import command_line
 
 _STYLES = {"error": "bold red", "warning": "bold yellow", "harmless": "green"}
 
@@ -24,18 +23,6 @@ def show_findings(findings: Sequence[Finding], *, stderr: bool = False) -> None:
         say(stderr=stderr)
 
 
-def findings_error(findings: Sequence[Finding]) -> CheckFailed | None:
-    """The error that names the root cause, if any finding is an error."""
-    errors = [found for found in findings if found.severity == "error"]
-    if not errors:
-        return None
-    root = errors[0]
-    count = "a fault:" if len(errors) == 1 else f"{len(errors)} faults; start with"
-    commands = {command.text(command_line): command for command in root.commands}
-    steps = [commands.get(line, line) for line in root.fix.splitlines()]
-    return CheckFailed(root.code, f"found {count} {root.code}", steps)
-
-
 def show_report(report: Report) -> None:
     say_table(("Check", "Device", "Result", "Detail"), _rows(report))
     for check in report.warnings:
@@ -43,7 +30,7 @@ def show_report(report: Report) -> None:
             say_prose(check.fix, f"{check.name} on {check.device}: ")
     if report.libraries:
         say("\nCUDA libraries were loaded from:")
-        for folder, names in _by_folder(report.libraries):
+        for folder, names in _by_folder(report.libraries).items():
             say(f"  {folder}")
             say_prose(", ".join(names), "    ")
     if report.log_excerpt:
@@ -76,11 +63,11 @@ def _rows(report: Report) -> Iterator[tuple[str, str, str, str]]:
             yield check.name, check.device, result, check.detail
 
 
-def _by_folder(libraries: tuple[str, ...]) -> Iterator[tuple[str, list[str]]]:
+def _by_folder(libraries: tuple[str, ...]) -> dict[str, list[str]]:
     """The NVIDIA wheels count as one folder."""
     folders: dict[str, list[str]] = {}
     for library in libraries:
         wheels = re.match(r".*/(site-packages|stack)/nvidia/", library)
         folder = f"{wheels[0]}*/lib" if wheels else os.path.dirname(library)
         folders.setdefault(folder, []).append(os.path.basename(library))
-    yield from folders.items()
+    return folders

@@ -12,15 +12,15 @@ from typing import NoReturn
 from tfsetup.model.errors import BadInput, InstallFailed, Interrupted, TfsetupError
 from tfsetup.system.signals import endings
 
-# At Python's default, a short run keeps collecting among modules and recipes, which all stay.
+# With Python's default, the garbage collector spends time on modules and recipes, which never become garbage.
 _OBJECTS_PER_COLLECTION = 200_000
 _REAL_ARGUMENTS = "TFSETUP_ARGUMENTS"
 
 
 def main() -> NoReturn:
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
-    arguments = restart_if_needed(sys.argv[1:])
-    # A signal waits until the boundary is loaded, so that even an early one gets a proper answer.
+    arguments = _restart_if_needed(sys.argv[1:])
+    # Remember any signal until the error handling is imported, so that an early Ctrl-C also gets a proper message.
     early_signals: list[int] = []
     numbers = endings()
     for number in numbers:
@@ -42,7 +42,7 @@ def main() -> NoReturn:
             _check_text(arguments)
             sys.exit(app(arguments, "tfsetup", standalone_mode=False) or 0)
         finally:
-            for number in numbers:  # the work has ended, and a late signal would only hide how
+            for number in numbers:  # the work has ended, and a late signal must not change the exit status
                 signal.signal(number, signal.SIG_IGN)
     except (Exception, KeyboardInterrupt) as caught:
         error = _explain(caught, arguments)
@@ -111,8 +111,11 @@ def _explain_os_error(error: OSError) -> TfsetupError:
     return InstallFailed("system-error", message, "Fix that, then run the same command again.")
 
 
-def restart_if_needed(arguments: list[str]) -> list[str]:
-    """Returns the arguments as they were typed. Every user can read a process's arguments, but not its environment."""
+def _restart_if_needed(arguments: list[str]) -> list[str]:
+    """Starts tfsetup again if its arguments hold a credential, or if its Python cannot read non-ASCII paths.
+
+    Every user can read a process's arguments, so the real ones move to its environment. Returns them as typed.
+    """
     if typed := os.environ.pop(_REAL_ARGUMENTS, None):
         return [os.fsdecode(bytes.fromhex(word)) for word in typed.split(",")]
     start = len(sys.orig_argv) - len(arguments)

@@ -2,14 +2,14 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from tfsetup.request.values import refuse_together
+from tfsetup.model.request import Settings
+from tfsetup.request.values import parse_devices, parse_memory_limit, refuse_together
 
 if TYPE_CHECKING:
     from tfsetup.request.options import InstallOptions
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask for confirmation.")]
 NoVerify = Annotated[bool, Option("--no-verify", help="Skip the ops, and record the venv as unverified.")]
+NoRetry = Annotated[bool, Option("--no-retry", help="Stop at the first failed verification.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Only say what would change.")]
 Packages = Annotated[
     list[str] | None, Argument(metavar="[REQ]...", show_default=False, help="Your own packages, as with --with.")
 ]
@@ -25,6 +27,9 @@ VenvFolder = Annotated[
 ]
 Devices = Annotated[
     str | None, Option("--devices", metavar="LIST", help="GPUs by nvidia-smi index or UUID (0,1), or all.")
+]
+MachineFile = Annotated[
+    Path | None, Option("--machine", metavar="FILE", help="A machine from `detect --json` in place of this one.")
 ]
 MachineFiles = Annotated[
     list[Path] | None,
@@ -35,26 +40,15 @@ RecipeFolders = Annotated[
 ]
 
 
-def option_words(values: Mapping[str, object]) -> list[str]:
-    """The words that give a command these options. None and False leave an option out."""
-    words = []
-    for option, value in values.items():
-        if value is True:
-            words.append(option)
-        elif isinstance(value, list):
-            words += [f"{option}={item}" for item in value]
-        elif value is not None and value is not False:
-            words.append(f"{option}={value}")
-    return words
-
-
-def _switch(name: str, value: bool | None) -> dict[str, bool]:
-    return {f"--{name}": value is True, f"--no-{name}": value is False}
+def given_options(group: Any) -> dict[str, Any]:
+    """The options of a group that the user gave, under names such as "memory-growth"."""
+    given = (field.name for field in dataclasses.fields(group) if getattr(group, field.name) != field.default)
+    return {name.replace("_", "-"): getattr(group, name) for name in given}
 
 
 @dataclass(frozen=True)
 class RequestOptions:
-    """What to install. `cli.request.parse_request` turns it into a Request."""
+    """What to install. `cli.planning.parse_request` turns it into a Request."""
 
     gpu: Annotated[bool, Option("--gpu", help="Use the GPU, or fail. Default: the GPU if possible.")] = False
     cpu: Annotated[bool, Option("--cpu", help="Use the CPU only.")] = False
@@ -102,8 +96,12 @@ class RequestOptions:
     recipes: RecipeFolders = None
 
     @property
+    def target(self) -> Literal["gpu", "cpu"] | None:
+        return "gpu" if self.gpu else "cpu" if self.cpu else None
+
+    @property
     def choosing_packages(self) -> dict[str, object]:
-        """The options that make no sense where the packages are settled."""
+        """The options that choose packages. They are refused when a lock or another tool decides the packages."""
         requirements = {"--with": self.with_, "-r": self.requirement_files, "-e": self.editables}
         return {"--tf": self.tf, **requirements, "--tensorboard": self.tensorboard}
 
@@ -111,26 +109,10 @@ class RequestOptions:
         """Packages that are named without an option count as --with."""
         return dataclasses.replace(self, with_=[*(self.with_ or ()), *(packages or ())])
 
-    def as_arguments(self) -> list[str]:
-        """For `install` on another machine. The release, the requirements and the recipes travel by other means."""
-        return option_words(
-            {
-                "--gpu": self.gpu,
-                "--cpu": self.cpu,
-                "--python": self.python,
-                **_switch("tensorboard", self.tensorboard),
-                **_switch("legacy-keras", self.legacy_keras),
-                **_switch("only-wheels", self.only_wheels),
-                "--assume-gpu": self.assume_gpu,
-                "--assume-driver": self.assume_driver,
-                "--allow-unsupported": self.allow_unsupported,
-            }
-        )
-
 
 @dataclass(frozen=True)
 class SettingsOptions:
-    """How TensorFlow runs. `cli.request.parse_settings` turns it into Settings."""
+    """How TensorFlow runs."""
 
     devices: Devices = None
     memory_growth: Annotated[
@@ -146,15 +128,13 @@ class SettingsOptions:
         bool | None, Option("--quiet-logs/--no-quiet-logs", help="Hide TensorFlow's notes and warnings.")
     ] = None
 
-    def as_arguments(self) -> list[str]:
-        return option_words(
-            {
-                "--devices": self.devices,
-                **_switch("memory-growth", self.memory_growth),
-                "--memory-limit": self.memory_limit,
-                "--threads": self.threads,
-                **_switch("quiet-logs", self.quiet_logs),
-            }
+    def parsed(self) -> Settings:
+        return Settings(
+            devices=None if self.devices is None else parse_devices(self.devices),
+            memory_growth=self.memory_growth,
+            memory_limit=None if self.memory_limit is None else parse_memory_limit(self.memory_limit),
+            threads=self.threads,
+            quiet_logs=self.quiet_logs,
         )
 
 
@@ -174,6 +154,3 @@ class SourceOptions:
     def applied_to(self, options: "InstallOptions") -> "InstallOptions":
         cache_dir = Path(os.path.abspath(self.cache_dir)) if self.cache_dir else None
         return dataclasses.replace(options, index_url=self.index_url, cache_dir=cache_dir, no_cache=self.no_cache)
-
-    def as_arguments(self) -> list[str]:
-        return option_words({"--index-url": self.index_url, "--cache-dir": self.cache_dir, "--no-cache": self.no_cache})

@@ -1,9 +1,11 @@
-"""Results on stdout and errors on stderr, as text or as one JSON object. Users' text stays text."""
+"""Results on stdout and errors on stderr, as text or as one JSON object. No text is ever read as markup."""
 
 import itertools
 import json
 import re
+import shutil
 import sys
+import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
@@ -47,12 +49,8 @@ def say(text: str = "", style: str | None = None, *, stderr: bool = False) -> No
 def say_prose(text: str, prefix: str = "", style: str | None = None, *, stderr: bool = False) -> None:
     """Print sentences after `prefix`, wrapped to the terminal if there is one."""
     if (sys.stderr if stderr else sys.stdout).isatty():
-        import shutil
-        import textwrap
-
-        wrapper = textwrap.TextWrapper(
-            max(shutil.get_terminal_size().columns - len(prefix), 20), break_long_words=False, break_on_hyphens=False
-        )
+        width = max(shutil.get_terminal_size().columns - len(prefix), 20)
+        wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
         text = "\n".join(wrapper.fill(line) for line in text.splitlines())
     say(prefix + text.replace("\n", "\n" + " " * len(prefix)), style, stderr=stderr)
 
@@ -89,7 +87,7 @@ def print_error(error: TfsetupError) -> None:
     say_prose(error.summary, "error: ", "bold red", stderr=True)
     if error.details:
         say_prose(error.details, "  ", stderr=True)
-    for line in fix_text(spelled_out(error.steps, sys.argv[1:]), command_line).splitlines():
+    for line in fix_text(_with_whole_commands(error.steps, sys.argv[1:]), command_line).splitlines():
         say(f"  {line}", stderr=True)
 
 
@@ -116,15 +114,16 @@ def confirm(question: str, *, yes: bool) -> None:
 
 
 def commands_of(steps: Iterable[Step], arguments: Sequence[str]) -> list[Command]:
-    """`arguments` are those of the command that failed."""
-    return [step for step in spelled_out(steps, arguments) if isinstance(step, Command)]
+    """The steps that a program can run. `arguments` are those of the command that failed."""
+    return [step for step in _with_whole_commands(steps, arguments) if isinstance(step, Command)]
 
 
-def spelled_out(steps: Iterable[Step], arguments: Sequence[str]) -> list[Step]:
-    return [_applied(step, arguments) if isinstance(step, RetryWith) else step for step in steps]
+def _with_whole_commands(steps: Iterable[Step], arguments: Sequence[str]) -> list[Step]:
+    return [_retried(step, arguments) if isinstance(step, RetryWith) else step for step in steps]
 
 
-def _applied(step: RetryWith, arguments: Sequence[str]) -> Command:
+def _retried(step: RetryWith, arguments: Sequence[str]) -> Command:
+    """The whole command that failed, with the changes of `step`."""
     options = list(itertools.takewhile(lambda word: word != "--", arguments))
     kept, takes_a_value = [], _options_with_a_value(arguments[0])
     words = iter(options)
@@ -139,4 +138,4 @@ def _options_with_a_value(name: str) -> set[str]:
     group = typer.main.get_group(app)
     command = group.get_command(typer.Context(group), name)
     parameters = command.params if command else []
-    return {option for each in parameters if not getattr(each, "is_flag", True) for option in each.opts}
+    return {option for parameter in parameters if not getattr(parameter, "is_flag", True) for option in parameter.opts}

@@ -13,19 +13,17 @@ from tfsetup.cli.options import MachineFiles, RequestOptions, SettingsOptions, V
 from tfsetup.cli.output import say, say_prose
 from tfsetup.environment.venv import Venv
 from tfsetup.model.base import minor_of, span
-from tfsetup.model.machine import Gpu
 from tfsetup.model.plan_record import PlanRecord, RejectedRecord
-from tfsetup.model.request import Request, Settings
+from tfsetup.model.request import Request
 from tfsetup.model.variables import DEVICE_VARIABLES
 from tfsetup.payload.startup import ROOT_PLACEHOLDER
+from tfsetup.recipes.gpus import parse_gpu
 from tfsetup.request.machines import read_machine
 from tfsetup.request.options import InstallOptions
 from tfsetup.request.project import venv_of, with_project
 from tfsetup.request.requirements import RequirementList
 from tfsetup.request.values import (
-    parse_devices,
     parse_driver,
-    parse_memory_limit,
     parse_python,
     parse_release,
     refuse_together,
@@ -59,8 +57,38 @@ def read_options(wanted: RequestOptions, settings: SettingsOptions, where: VenvO
     )
 
 
+def parse_request(options: RequestOptions, settings: SettingsOptions) -> Request:
+    for_a_gpu = {
+        "--gpu": options.gpu,
+        "--devices": settings.devices,
+        "--assume-gpu": options.assume_gpu,
+        "--assume-driver": options.assume_driver,
+    }
+    refuse_together({"--cpu": options.cpu}, for_a_gpu)
+    wanted = RequirementList(options.extras or ())
+    for path in options.requirement_files or ():
+        wanted.add_file(path)
+    for text in options.with_ or ():
+        wanted.add_argument(text)
+    for location in options.editables or ():
+        wanted.add_argument(f"-e {location}")
+    return replace(
+        wanted.as_request(),
+        target=options.target,
+        tensorflow=None if options.tf is None else parse_release(options.tf),
+        python=None if options.python is None else parse_python(options.python),
+        only_wheels=options.only_wheels,
+        assume_gpus=tuple(parse_gpu(text) for text in options.assume_gpu or ()),
+        assume_driver=None if options.assume_driver is None else parse_driver(options.assume_driver),
+        allow_unsupported=options.allow_unsupported or None,
+        tensorboard=options.tensorboard,
+        legacy_keras=options.legacy_keras,
+        settings=settings.parsed(),
+    )
+
+
 def in_project(venv: Venv, options: InstallOptions, where: VenvOptions) -> tuple[Venv, InstallOptions]:
-    """With the project that the working folder is in, and with its venv if none was named."""
+    """Adds the project of the working folder to `options`. If no venv was named, the project's venv is used."""
     if where.no_project:
         return venv, options
     options = with_project(options)
@@ -68,9 +96,9 @@ def in_project(venv: Venv, options: InstallOptions, where: VenvOptions) -> tuple
 
 
 def placed_in(plan: PlanRecord, venv: Venv) -> PlanRecord:
-    return replace(
-        plan, env={name: value.replace(ROOT_PLACEHOLDER, str(venv.root), 1) for name, value in plan.env.items()}
-    )
+    """The plan with the venv's real path in its variables."""
+    env = {name: value.replace(ROOT_PLACEHOLDER, str(venv.root), 1) for name, value in plan.env.items()}
+    return replace(plan, env=env)
 
 
 def headline(plan: PlanRecord) -> str:
@@ -96,56 +124,10 @@ def show_rejected(candidates: tuple[RejectedRecord, ...]) -> None:
 
 
 def show_environment(heading: str, plan: PlanRecord) -> None:
-    """Without CUDA, it is no news that CUDA's variables are unset."""
+    """An unset CUDA_VISIBLE_DEVICES is mentioned only for a plan that uses CUDA."""
     if plan.env:
         say(f"\n{heading}:")
     for name, value in plan.env.items():
         say(f"  {name}={value}")
     if plan.cuda and DEVICE_VARIABLES[0] not in plan.env:
         say(f"  {DEVICE_VARIABLES[0]} is not set, so every GPU is visible")
-
-
-def parse_settings(options: SettingsOptions) -> Settings:
-    return Settings(
-        devices=None if options.devices is None else parse_devices(options.devices),
-        memory_growth=options.memory_growth,
-        memory_limit=None if options.memory_limit is None else parse_memory_limit(options.memory_limit),
-        threads=options.threads,
-        quiet_logs=options.quiet_logs,
-    )
-
-
-def parse_request(options: RequestOptions, settings: SettingsOptions) -> Request:
-    for_a_gpu = {
-        "--gpu": options.gpu,
-        "--devices": settings.devices,
-        "--assume-gpu": options.assume_gpu,
-        "--assume-driver": options.assume_driver,
-    }
-    refuse_together({"--cpu": options.cpu}, for_a_gpu)
-    wanted = RequirementList(options.extras or ())
-    for path in options.requirement_files or ():
-        wanted.add_file(path)
-    for text in options.with_ or ():
-        wanted.add_argument(text)
-    for location in options.editables or ():
-        wanted.add_argument(f"-e {location}")
-    return replace(
-        wanted.as_request(),
-        target="gpu" if options.gpu else "cpu" if options.cpu else None,
-        tensorflow=None if options.tf is None else parse_release(options.tf),
-        python=None if options.python is None else parse_python(options.python),
-        only_wheels=options.only_wheels,
-        assume_gpus=tuple(_parse_gpu(text) for text in options.assume_gpu or ()),
-        assume_driver=None if options.assume_driver is None else parse_driver(options.assume_driver),
-        allow_unsupported=options.allow_unsupported or None,
-        tensorboard=options.tensorboard,
-        legacy_keras=options.legacy_keras,
-        settings=parse_settings(settings),
-    )
-
-
-def _parse_gpu(text: str) -> Gpu:
-    from tfsetup.recipes.gpus import parse_gpu
-
-    return parse_gpu(text)

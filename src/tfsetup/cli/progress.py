@@ -4,16 +4,16 @@ import contextlib
 import os
 import sys
 import time
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from tfsetup.cli.output import clean, say, say_prose
+from tfsetup.cli.output import clean, console, say, say_prose
 from tfsetup.model.progress import Progress
 
 if TYPE_CHECKING:
-    from tfsetup.cli.live import LiveDisplay
+    from rich.live import Live
 
 _PERCENT_PER_LINE = 10
+_SECONDS_FOR_SPEED = 5
 
 
 class _Lines(Progress):
@@ -33,55 +33,79 @@ class _Lines(Progress):
         if received > self._shown and (has_advanced or received == total):
             self._shown = received
             speed = received / max(time.monotonic() - self._started, 0.001)
-            self.detail(
-                f"{received * 100 // total}%  {received / 1e6:.1f}/{total / 1e6:.1f} MB  {speed / 1e6:.1f} MB/s"
-            )
+            size = f"{received / 1e6:.1f}/{total / 1e6:.1f} MB"
+            self.detail(f"{received * 100 // total}%  {size}  {speed / 1e6:.1f} MB/s")
 
     def warn(self, text: str) -> None:
         say_prose(text, "warning: ", stderr=True)
 
 
 class _Live(Progress):
-    """Starts drawing at the first step, so that a quick command never loads rich's display."""
+    """Redraws two lines: the step, and below it the downloads."""
 
     is_live = True
+    _display: "Live | None" = None  # made at the first step, so that a quick command never imports rich's display
 
-    def __init__(self) -> None:
-        self._display: LiveDisplay | None = None
+    def _start(self) -> "Live":
+        from rich import progress
+        from rich.console import Group
+        from rich.live import Live
+        from rich.table import Column
+
+        screen = console(stderr=True)
+        screen.width -= 3  # otherwise the ^C that the terminal echoes would wrap the line, and leave it behind
+        text = Column(no_wrap=True, overflow="ellipsis", ratio=1)
+        self._steps = progress.Progress(
+            progress.SpinnerColumn(),
+            progress.TimeElapsedColumn(),
+            progress.TextColumn("{task.description}  {task.fields[detail]}", markup=False, table_column=text),
+            console=screen,
+            expand=True,
+        )
+        # In a narrow terminal the bar shrinks, so that no number is cut off.
+        self._downloads = progress.Progress(
+            progress.TextColumn(" "),
+            progress.BarColumn(bar_width=max(min(screen.width - 52, 40), 1)),
+            progress.TaskProgressColumn(),
+            progress.DownloadColumn(),
+            progress.TransferSpeedColumn(),
+            progress.TimeRemainingColumn(),
+            progress.TextColumn("left"),
+            console=screen,
+            speed_estimate_period=_SECONDS_FOR_SPEED,
+        )
+        self._step = self._steps.add_task("", detail="")
+        self._download = self._downloads.add_task("", visible=False)
+        lines = Group(self._steps, self._downloads)
+        display = Live(lines, console=screen, transient=True, refresh_per_second=8, redirect_stdout=False)
+        display.start()
+        return display
 
     def step(self, text: str) -> None:
-        if self._display is None:
-            from tfsetup.cli.live import LiveDisplay
-
-            self._display = LiveDisplay()
-        self._display.show_step(clean(text))
+        self._display = self._display or self._start()
+        self._steps.update(self._step, description=clean(text), detail="")
+        self._downloads.reset(self._download, visible=False)
 
     def detail(self, text: str) -> None:
         if self._display:
-            self._display.show_detail(clean(text))
+            self._steps.update(self._step, detail=clean(text))
 
     def download(self, received: int, total: int) -> None:
         if self._display:
-            self._display.show_download(received, total)
+            self._downloads.update(self._download, completed=received, total=total, visible=received < total)
 
     def warn(self, text: str) -> None:
         if self._display:
-            self._display.print_above(f"warning: {clean(text)}", "yellow")
+            self._display.console.print(f"warning: {clean(text)}", style="yellow")
         else:
             say_prose(text, "warning: ", "yellow", stderr=True)
 
-    def stop(self) -> None:
+    def close(self) -> None:
         if self._display:
             self._display.stop()
 
 
-@contextlib.contextmanager
-def showing_progress() -> Iterator[Progress]:
+def showing_progress() -> contextlib.AbstractContextManager[Progress]:
     if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
-        yield _Lines()
-        return
-    live = _Live()
-    try:
-        yield live
-    finally:
-        live.stop()
+        return contextlib.nullcontext(_Lines())
+    return contextlib.closing(_Live())

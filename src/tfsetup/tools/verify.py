@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import functools
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -25,13 +26,14 @@ from tfsetup.model.hardware_report import HardwareReport, ReportedCheck, Reporte
 from tfsetup.model.machine import Gpu, Machine
 from tfsetup.model.plan_record import PlanRecord
 from tfsetup.model.progress import Progress
-from tfsetup.model.report import Check, Report
+from tfsetup.model.report import Check, Finding, Report
 from tfsetup.model.requirement import TENSORFLOW_BUILDS
 from tfsetup.packages.installed import Package
 from tfsetup.request.values import refuse_together
 from tfsetup.system.files import write_by_rename
 from tfsetup.tools.doctor.anonymous import anonymiser
 from tfsetup.tools.doctor.environments import PythonDoesNotStart, choose_target, take_inventory
+from tfsetup.tools.doctor.examine import explain_failure
 from tfsetup.verify.imports import PREFIX
 from tfsetup.verify.runner import verify_venv
 
@@ -51,28 +53,31 @@ def choose_environment(folder: Path | None, python: str | None) -> Environment:
 
 
 def verify_environment(
-    target: Environment, progress: Progress, *, cpu_only: bool, seconds: float | None
-) -> tuple[Accelerator, Report]:
-    """`seconds` is for each check, and None leaves the default."""
+    target: Environment, progress: Progress, *, cpu_only: bool, seconds: float | None, report_file: Path | None = None
+) -> tuple[Accelerator, Report, tuple[Finding, ...]]:
+    """Runs the checks, and finds the causes of a failure. `seconds` is for each check, and None is the default."""
+    machine = functools.cache(detect_machine)  # detected at most once, and only if it is needed
     if isinstance(target, Venv) and (manifest := target.read_manifest()):
-        return verify_existing(target, manifest, progress, cpu_only=cpu_only, seconds=seconds)
-    machine = detect_machine()
-    accelerator = CPU if cpu_only else usable_accelerator(None, packages_in_use(target).values(), machine)
-    return accelerator, verify_venv(
-        target,
-        accelerator,
-        progress,
-        mig=any(gpu.mig for gpu in machine.nvidia_gpus),
-        seconds_per_check=seconds,
-        isolated=isinstance(target, Venv),  # a system's TensorFlow is often from `pip install --user`
-    )
+        accelerator, report = verify_existing(target, manifest, progress, cpu_only=cpu_only, seconds=seconds)
+    else:
+        accelerator = CPU if cpu_only else usable_accelerator(None, _packages_in_use(target).values(), machine())
+        mig = any(gpu.mig for gpu in machine().nvidia_gpus)
+        isolated = isinstance(target, Venv)  # a system's TensorFlow is often from `pip install --user`
+        report = verify_venv(target, accelerator, progress, mig=mig, seconds_per_check=seconds, isolated=isolated)
+    if report_file:
+        _write_hardware_report(report_file, target, machine(), accelerator, report)
+    if report.ok:
+        return accelerator, report, ()
+    progress.step("Looking for the cause")
+    findings = explain_failure(target, machine(), report)
+    # "ops-failed" would only repeat the report.
+    return accelerator, report, tuple(found for found in findings if found.code != "ops-failed")
 
 
-def packages_in_use(target: Environment) -> dict[str, Package]:
-    """Also those outside it: a vendor's TensorFlow often reaches a venv through --system-site-packages."""
+def _packages_in_use(target: Environment) -> dict[str, Package]:
+    """Includes packages outside the venv: a vendor's TensorFlow often reaches a venv through --system-site-packages."""
     with contextlib.suppress(PythonDoesNotStart):  # the checks will say so
-        inventory = take_inventory(target, unactivated_environment())
-        return {package.name: package for package in reversed((*inventory.stack, *inventory.packages))}
+        return take_inventory(target, unactivated_environment()).by_name
     return {}
 
 
@@ -93,12 +98,12 @@ def _is_replaceable(path: Path) -> bool:
     return not start or (_MARK in start and b'"date":' in start)
 
 
-def write_hardware_report(
+def _write_hardware_report(
     path: Path, target: Environment, machine: Machine, accelerator: Accelerator, report: Report
 ) -> None:
     manifest = target.read_manifest()
     plan = manifest.plan if manifest else None
-    versions = {name: package.version for name, package in sorted(packages_in_use(target).items())}
+    versions = {name: package.version for name, package in sorted(_packages_in_use(target).items())}
     anonymise = anonymiser()
 
     def without_names(text: str) -> str:
@@ -121,9 +126,7 @@ def write_hardware_report(
         driver_cuda=machine.driver.cuda_version if machine.driver else None,
         tensorflow=report.tensorflow,
         stack=_unchanged_stack(plan, versions),
-        packages={
-            name: each for name, each in versions.items() if name in TENSORFLOW_BUILDS or _OF_THE_STACK.match(name)
-        },
+        packages={name: versions[name] for name in versions if name in TENSORFLOW_BUILDS or _OF_THE_STACK.match(name)},
         checks=tuple(_reported_checks(report, without_names)),
     )
     try:
@@ -148,12 +151,10 @@ def _unchanged_stack(plan: PlanRecord | None, versions: Mapping[str, str]) -> st
 
 
 def _reported_checks(report: Report, without_names: Callable[[str], str]) -> Iterator[ReportedCheck]:
-    def result_of(check: Check) -> Result:
-        return "passed" if check.ok else "failed" if check.ran else "not run"
-
-    results: list[tuple[Check, Result]] = [(check, result_of(check)) for check in report.checks]
+    results: list[tuple[Check, Result]]
+    results = [(check, "passed" if check.ok else "failed" if check.ran else "not run") for check in report.checks]
     results += [(check, "warning") for check in report.warnings]
     results += [(check, "not applicable") for check in report.not_applicable]
     for check, result in results:
-        if not check.name.startswith(PREFIX):  # the names of the user's packages are the user's
+        if not check.name.startswith(PREFIX):  # these checks would reveal the names of the user's packages
             yield ReportedCheck(check.name, check.device, result, without_names(check.detail))

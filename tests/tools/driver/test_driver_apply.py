@@ -6,11 +6,9 @@ from msgspec.structs import replace
 from tfsetup.model.errors import InstallFailed, RebootNeeded
 from tfsetup.model.machine import Distro, Driver, DriverFault, Gpu, Machine
 from tfsetup.model.progress import Progress
-from tfsetup.recipes.load import driver_table
 from tfsetup.system.process import Finished
 from tfsetup.tools.driver.apply import apply_plan
 from tfsetup.tools.driver.choose import plan_driver
-from tfsetup.tools.driver.table import load_routes
 
 BARE = Machine("linux", "x86_64", kernel="6.1.0-18-cloud-amd64", distro=Distro("debian", "12"), gpus=(Gpu(name="T4"),))
 WORKING = replace(BARE, driver=Driver("535.261.03"))
@@ -54,7 +52,7 @@ class PaperHost:
 
 
 def apply(host, machine=BARE):
-    plan = plan_driver(machine, load_routes(), driver_table())
+    plan = plan_driver(machine)
     apply_plan(plan, machine, host, Progress())
     return plan
 

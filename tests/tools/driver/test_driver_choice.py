@@ -7,7 +7,6 @@ from support.running import require, run, tfsetup
 
 from tfsetup.model.errors import BadInput, NothingFits
 from tfsetup.model.machine import Distro, Driver, DriverFault, Gpu, Machine
-from tfsetup.recipes.load import driver_table
 from tfsetup.tools.driver.choose import plan_driver
 from tfsetup.tools.driver.table import load_routes
 
@@ -16,7 +15,6 @@ DISTROS = [
     *("ubuntu 22.04", "ubuntu 24.04", "ubuntu 26.04", "debian 12", "debian 13", "amzn 2023"),
     *(f"{name} {release}" for name in ("rhel", "rocky", "almalinux") for release in ("9.6", "10.1")),
 ]
-DRIVERS = driver_table()
 
 
 def plan(distro="ubuntu 24.04", models="T4", *, bound=None, subsystem=None, upgrade=False, own_key=False, **facts):
@@ -25,7 +23,7 @@ def plan(distro="ubuntu 24.04", models="T4", *, bound=None, subsystem=None, upgr
         for model in models.split()
     )
     machine = Machine(**{"os": "linux", "arch": "x86_64", "distro": Distro(*distro.split()), "gpus": gpus, **facts})
-    return plan_driver(machine, load_routes(), DRIVERS, upgrade=upgrade, own_key=own_key)
+    return plan_driver(machine, upgrade=upgrade, own_key=own_key)
 
 
 def script(chosen):
@@ -238,6 +236,6 @@ def test_the_command_prints_steps_for_a_machine_file(tmp_path):
 @pytest.mark.parametrize("holder", ["nouveau", "nova", "nova_core", "nova-core", "NovaCore"])
 def test_each_of_the_kernels_own_drivers_needs_a_reboot(holder):
     machine = Machine("linux", "x86_64", distro=Distro("debian", "12"), gpus=(Gpu(name="T4", kernel_driver=holder),))
-    plan = plan_driver(machine, load_routes(), driver_table())
+    plan = plan_driver(machine)
     assert plan.reboot
     assert any("blacklist" in command for step in plan.steps for command in step.commands)

@@ -6,7 +6,6 @@ from typer import Option
 
 from tfsetup.cli.options import Json, SettingsOptions, VenvFolder
 from tfsetup.cli.output import finish, say, say_table
-from tfsetup.cli.planning import parse_settings
 from tfsetup.cli.progress import showing_progress
 from tfsetup.environment.venv import choose_venv
 from tfsetup.install.manage.settings import EffectiveSetting, change_settings, effective_settings
@@ -40,7 +39,7 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Show or change device, memory, thread and log settings."""
-    target, given, forgotten = choose_venv(venv), parse_settings(settings), _parse_names(reset or [])
+    target, given, forgotten = choose_venv(venv), settings.parsed(), _parse_names(reset or [])
     changed = False
     if given != Settings() or forgotten:
         with showing_progress() as progress:
@@ -59,7 +58,7 @@ def _parse_names(words: list[str]) -> set[str]:
 
 
 def _show(effective: dict[str, EffectiveSetting], *, changed: bool) -> None:
-    say_table(("Setting", "Value", "From"), (_row(name, each) for name, each in effective.items()))
+    say_table(("Setting", "Value", "From"), (_row(name, setting) for name, setting in effective.items()))
     if changed:
         say("\nSaved. Programs that start from now on use it, with or without activation.")
 

@@ -1,4 +1,3 @@
-import functools
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,7 +7,7 @@ from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 from typer import Option
 
-from tfsetup.cli.findings import findings_error, show_findings
+from tfsetup.cli.findings import show_findings
 from tfsetup.cli.options import Json, SourceOptions, VenvFolder, Yes
 from tfsetup.cli.output import confirm, finish, say, say_prose, say_table
 from tfsetup.cli.planning import headline, placed_in
@@ -20,10 +19,10 @@ from tfsetup.model.plan_record import PlanRecord
 from tfsetup.model.report import Finding, Report
 from tfsetup.request.options import InstallOptions
 from tfsetup.request.values import refuse_together
+from tfsetup.tools.doctor.logs import Explanation, explain_file
 
 if TYPE_CHECKING:
     from tfsetup.tools.doctor.examine import Examination
-    from tfsetup.tools.doctor.logs import Explanation
 
 _SECONDS_PER_STEP = 90
 
@@ -78,7 +77,7 @@ def command(
         _explain_log(log, report=report, as_json=as_json)
         return
 
-    # A log needs none of these.
+    # Imported here, so that --log starts quickly.
     from tfsetup.detect.machine import detect_machine
     from tfsetup.tools.doctor.environments import choose_target, choose_venv_to_repair
     from tfsetup.tools.doctor.examine import examine
@@ -87,34 +86,36 @@ def command(
     with showing_progress() as progress:
         progress.step("Examining the machine")
         exam = examine(target, detect_machine(), progress, run_ops=not no_verify, seconds=timeout)
-    if not fix:
-        _conclude(exam, report=report, as_json=as_json)
+    result = Result(())
+    if fix:
+        assert isinstance(target, Venv)
+        options = sources.applied_to(InstallOptions(verify=not no_verify))
+        exam, result = _repair(exam, target, options, yes=yes, seconds=timeout, as_json=as_json)
+        exam.repair_was_tried = True
+    findings = exam.findings
+    if report:
+        _report(findings, exam.error, exam, as_json=as_json)
         return
-
-    assert isinstance(target, Venv)
-    options = sources.applied_to(InstallOptions(verify=not no_verify))
-    exam, repair = _repair(exam, target, options, yes=yes, seconds=timeout, as_json=as_json)
-    exam.repair_was_tried = True
-    _conclude(exam, report=False, as_json=as_json, repair=repair)
+    libraries = exam.probe.libraries if exam.probe else ()
+    result = replace(result, findings=findings, python=target.python, libraries=libraries, verify=exam.verification)
+    finish(result, lambda: _show_examination(findings, exam), as_json=as_json, error=exam.error)
 
 
 def _explain_log(name: str, *, report: bool, as_json: bool) -> None:
-    from tfsetup.tools.doctor.logs import explain_file
-
     if name == "-" and sys.stdin and sys.stdin.isatty():
         say(f"Paste the output, then press {'Ctrl-Z and Enter' if sys.platform == 'win32' else 'Ctrl-D'}.", stderr=True)
     explanation = explain_file(name)
     if report:
-        _report(explanation.findings, None, as_json=as_json)
+        _report(explanation.findings, explanation.error, None, as_json=as_json)
         return
     result = Result(explanation.findings, facts=dict(explanation.facts), suspect=explanation.suspect)
-    finish(result, functools.partial(_show_log, explanation), as_json=as_json, error=findings_error(result.findings))
+    finish(result, lambda: _show_log(explanation), as_json=as_json, error=explanation.error)
 
 
 def _repair(
     exam: "Examination", venv: Venv, options: InstallOptions, *, yes: bool, seconds: float, as_json: bool
 ) -> tuple["Examination", Result]:
-    """Show the change, ask, and have it made."""
+    """Shows the change, asks, and makes it. Returns the examination afterwards, and the JSON keys of --fix."""
     from tfsetup.tools.doctor.repair import apply_repair, propose_repair
 
     try:
@@ -128,44 +129,31 @@ def _repair(
             say("Nothing was changed: no change to the venv's packages or hooks would help.\n", stderr=as_json)
         return exam, _NO_REPAIR
     show_findings(exam.faults, stderr=as_json)
-    say(f"The repair: {headline(proposed.preview.plan)}", "bold", stderr=as_json)
-    say("".join(f"  {change}\n" for change in proposed.preview.changes), stderr=as_json)
+    repair, preview = proposed
+    say(f"The repair: {headline(preview.plan)}", "bold", stderr=as_json)
+    say("".join(f"  {change}\n" for change in preview.changes), stderr=as_json)
     confirm(f"Change {venv.root}?", yes=yes)
     with showing_progress() as progress:
-        repaired = apply_repair(proposed, exam, progress, seconds)
-    outcome, fixed = repaired.outcome, repaired.fixed
+        outcome, after = apply_repair(exam, venv, repair, progress, seconds)
     if outcome.kept_old_venv:
         say("Nothing was changed: the repaired venv failed its verification.\n", stderr=as_json)
-        return repaired.exam, _NO_REPAIR
+        return after, _NO_REPAIR
+    remaining = {found.code for found in after.faults}
+    fixed = tuple(found.code for found in exam.faults if found.code not in remaining)
     say(f"Fixed: {', '.join(fixed)}\n" if fixed else "The change did not fix any fault.\n", "bold", stderr=as_json)
     plan = placed_in(outcome.plan, outcome.venv)
-    return repaired.exam, Result((), changed=outcome.changed, changes=outcome.changes, fixed=fixed, plan=plan)
+    return after, Result((), changed=outcome.changed, changes=outcome.changes, fixed=fixed, plan=plan)
 
 
-def _conclude(exam: "Examination", *, report: bool, as_json: bool, repair: Result | None = None) -> None:
-    findings = exam.findings
-    if report:
-        _report(findings, exam, as_json=as_json)
-        return
-    result = replace(
-        repair or Result(()),
-        findings=findings,
-        python=exam.target.python,
-        libraries=exam.probe.libraries if exam.probe else (),
-        verify=exam.verification,
-    )
-    finish(
-        result, functools.partial(_show_examination, findings, exam), as_json=as_json, error=findings_error(findings)
-    )
-
-
-def _report(findings: Sequence[Finding], exam: "Examination | None", *, as_json: bool) -> None:
-    from tfsetup.tools.doctor.summary import anonymous_report
+def _report(
+    findings: Sequence[Finding], error: TfsetupError | None, exam: "Examination | None", *, as_json: bool
+) -> None:
+    from tfsetup.tools.doctor.summary import anonymous_report, anonymous_step
 
     masked, markdown = anonymous_report(findings, exam)
-    finish(
-        Result(masked, report=markdown), functools.partial(say, markdown), as_json=as_json, error=findings_error(masked)
-    )
+    if error:
+        error.steps = [anonymous_step(step) for step in error.steps]
+    finish(Result(masked, report=markdown), lambda: say(markdown), as_json=as_json, error=error)
 
 
 def _show_examination(findings: Sequence[Finding], exam: "Examination") -> None:
@@ -178,7 +166,7 @@ def _show_examination(findings: Sequence[Finding], exam: "Examination") -> None:
         say("No fault was found." + ("" if exam.verification else " The ops were not run."), "green")
 
 
-def _show_log(explanation: "Explanation") -> None:
+def _show_log(explanation: Explanation) -> None:
     findings = explanation.findings
     if explanation.facts:
         say(f"From the log: {', '.join(f'{name} {value}' for name, value in explanation.facts.items())}.\n")

@@ -1,10 +1,9 @@
-from pathlib import Path
 from typing import Annotated
 
 from msgspec.structs import asdict
 from typer import Option
 
-from tfsetup.cli.options import Json, Yes
+from tfsetup.cli.options import Json, MachineFile, Yes
 from tfsetup.cli.output import confirm, finish, say, say_prose
 from tfsetup.cli.progress import showing_progress
 from tfsetup.detect.machine import detect_machine
@@ -12,9 +11,8 @@ from tfsetup.model.errors import RebootNeeded
 from tfsetup.model.machine import Machine
 from tfsetup.request.machines import read_machine
 from tfsetup.request.values import refuse_together
-from tfsetup.tools.driver.apply import apply_plan
-from tfsetup.tools.driver.choose import DriverPlan
-from tfsetup.tools.driver.workflow import plan_for_machine, prepare
+from tfsetup.tools.driver.apply import System, apply_plan
+from tfsetup.tools.driver.choose import DriverPlan, plan_driver
 
 
 class Result(DriverPlan, frozen=True, kw_only=True):
@@ -22,9 +20,7 @@ class Result(DriverPlan, frozen=True, kw_only=True):
 
 
 def command(
-    machine_file: Annotated[
-        Path | None, Option("--machine", metavar="FILE", help="A machine from `detect --json` in place of this one.")
-    ] = None,
+    machine_file: MachineFile = None,
     install: Annotated[bool, Option("--install", help="Run the steps as root. Never reboots.")] = False,
     upgrade: Annotated[bool, Option("--upgrade", help="Replace a working driver of an older branch.")] = False,
     own_key: Annotated[
@@ -36,36 +32,40 @@ def command(
     """Show the steps that install the NVIDIA driver, or run them."""
     refuse_together({"--install": install, "--machine": machine_file})
     machine = read_machine(machine_file) if machine_file else detect_machine()
-    plan = plan_for_machine(machine, upgrade=upgrade, own_key=own_key)
+    plan = plan_driver(machine, upgrade=upgrade, own_key=own_key)
     if plan.action == "reboot" and not install:
         raise RebootNeeded("reboot-needed", f"a reboot is needed: {plan.reboot}", "Reboot, then run this again.")
-    changed = install and install_driver(plan, machine, yes=yes)
+    if install:
+        install_driver(plan, machine, yes=yes)
+    changed = install and plan.action != "none"
 
     def show() -> None:
         if changed:
             say("The driver is installed and works. Next: tfsetup install --gpu")
             return
-        show_driver_plan(plan, stderr=False)
+        _show_plan(plan, stderr=False)
         if plan.steps:
             say("\n# To run all of this:  tfsetup driver --install")
 
     finish(Result(**asdict(plan), changed=changed), show, as_json=as_json)
 
 
-def install_driver(plan: DriverPlan, machine: Machine, *, yes: bool) -> bool:
-    """Whether anything had to be done. Prints to stderr only, and can raise RebootNeeded."""
-    system = prepare(plan, machine)
-    if system is None:
-        return False
-    show_driver_plan(plan, stderr=True)
+def install_driver(plan: DriverPlan, machine: Machine, *, yes: bool) -> Machine:
+    """Returns the machine as it is afterwards. Prints to stderr only, and can raise RebootNeeded."""
+    if plan.action == "none":
+        if machine.os == "linux":
+            System().remove_note()
+        return machine
+    system = System()
+    system.require_root()
+    _show_plan(plan, stderr=True)
     if plan.steps:
         confirm("Run these steps as root?", yes=yes)
     with showing_progress() as progress:
-        apply_plan(plan, machine, system, progress)
-    return True
+        return apply_plan(plan, machine, system, progress)
 
 
-def show_driver_plan(plan: DriverPlan, *, stderr: bool) -> None:
+def _show_plan(plan: DriverPlan, *, stderr: bool) -> None:
     """With steps, the whole text is a shell script: all but the commands are comments."""
 
     def remark(text: str, style: str | None = None) -> None:

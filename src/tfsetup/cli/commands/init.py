@@ -5,7 +5,7 @@ from typing import Annotated
 import tomlkit
 from typer import Argument, Option
 
-from tfsetup.cli.options import Json, RequestOptions, SettingsOptions, VenvFolder
+from tfsetup.cli.options import Json, RequestOptions, SettingsOptions, VenvFolder, given_options
 from tfsetup.cli.output import finish, say, say_prose
 from tfsetup.cli.planning import parse_request
 from tfsetup.detect.interpreter import version_named
@@ -50,11 +50,11 @@ def command(
 
 
 def _values_of(wanted: RequestOptions, settings: SettingsOptions, folder: Path) -> Values:
-    """As the user typed them, once they are known to be valid."""
+    """Checks the options, and returns them as the user typed them."""
     python = parse_request(dataclasses.replace(wanted, extras=None), settings).python  # the table checks the extras
     files = [relative_to(path, folder) for path in wanted.requirement_files or ()]
     return {
-        "target": "gpu" if wanted.gpu else "cpu" if wanted.cpu else None,
+        "target": wanted.target,
         "tf": wanted.tf,
         "python": python and (minor_of(version_named(python)) if Path(python).is_absolute() else python),
         "with": [_checked_in(line, folder) for line in wanted.with_ or ()],
@@ -68,15 +68,12 @@ def _values_of(wanted: RequestOptions, settings: SettingsOptions, folder: Path) 
         "assume-driver": wanted.assume_driver,
         "allow-unsupported": wanted.allow_unsupported or None,
         "recipes": [relative_to(path, folder) for path in wanted.recipes or ()],
-        "devices": settings.devices,
-        "memory-growth": settings.memory_growth,
-        "memory-limit": settings.memory_limit,
-        "threads": settings.threads,
-        "quiet-logs": settings.quiet_logs,
+        **given_options(settings),
     }
 
 
 def _checked_in(text: str, folder: Path) -> str:
+    """A requirement in a form that also works in another checkout of the project."""
     path, bracket, extras = text.strip().partition("[")
     return as_written(Path(path).as_uri() + bracket + extras if Path(path).is_absolute() else text.strip(), folder)
 

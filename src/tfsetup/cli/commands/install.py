@@ -1,5 +1,6 @@
 import dataclasses
 import functools
+import itertools
 import os
 import shlex
 from pathlib import Path
@@ -8,18 +9,20 @@ from typing import Annotated, Any
 from typer import Option
 from typer.core import TyperCommand
 
-from tfsetup.cli.options import Json, NoVerify, Packages, RequestOptions, SettingsOptions, SourceOptions, Yes
-from tfsetup.cli.outcome_result import OutcomeResult, result_of
-from tfsetup.cli.output import finish, say, say_prose
-from tfsetup.cli.planning import (
-    VenvOptions,
-    headline,
-    in_project,
-    placed_in,
-    read_options,
-    show_environment,
-    show_reasons,
+from tfsetup.cli.options import (
+    DryRun,
+    Json,
+    NoRetry,
+    NoVerify,
+    Packages,
+    RequestOptions,
+    SettingsOptions,
+    SourceOptions,
+    Yes,
 )
+from tfsetup.cli.outcome import OutcomeResult, finish_install, run_install
+from tfsetup.cli.output import say, say_prose
+from tfsetup.cli.planning import VenvOptions, headline, in_project, read_options, show_environment, show_reasons
 from tfsetup.cli.progress import showing_progress
 from tfsetup.detect.machine import detect_machine
 from tfsetup.environment.venv import (
@@ -31,16 +34,12 @@ from tfsetup.environment.venv import (
 )
 from tfsetup.install.guards import check_target, unnamed_target
 from tfsetup.install.outcome import Outcome
-from tfsetup.install.workflow import install, preview
-from tfsetup.model.errors import CheckFailed
-from tfsetup.model.machine import Machine
 from tfsetup.model.plan_record import AttemptRecord
 from tfsetup.packages.conda_meta import conda_program
 from tfsetup.request.project import with_lock_file
 from tfsetup.request.values import refuse_together
 from tfsetup.system.quoting import POWERSHELL, quoted, users_shell
 from tfsetup.system.shells import quote_powershell
-from tfsetup.tools.doctor.explain import explain_failure
 
 _MOST_CHANGES_SHOWN = 12
 
@@ -49,9 +48,9 @@ class _WithOptionalKernelName(TyperCommand):
     """typer has no option whose value may be left out."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        following = [*args[1:], "-"]
-        pairs = zip(args, following, strict=False)
-        return super().parse_args(ctx, ["--kernel=" if a == "--kernel" and b.startswith("-") else a for a, b in pairs])
+        pairs = itertools.pairwise([*args, "-"])
+        words = ["--kernel=" if word == "--kernel" and after.startswith("-") else word for word, after in pairs]
+        return super().parse_args(ctx, words)
 
 
 COMMAND_CLASS = _WithOptionalKernelName
@@ -75,9 +74,9 @@ def command(
     ] = None,
     kernel: Annotated[str | None, Option("--kernel", metavar="[NAME]", help="Register a Jupyter kernel.")] = None,
     with_driver: Annotated[bool, Option("--install-driver", help="Install the NVIDIA driver first.")] = False,
-    dry_run: Annotated[bool, Option("--dry-run", help="Only say what would change.")] = False,
+    dry_run: DryRun = False,
     no_verify: NoVerify = False,
-    no_retry: Annotated[bool, Option("--no-retry", help="Stop at the first failed verification.")] = False,
+    no_retry: NoRetry = False,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
@@ -109,41 +108,20 @@ def command(
         kernel_id(kernel)
     machine = detect_machine()
     if with_driver:
-        machine = _install_driver(venv, machine, yes=yes)
+        from tfsetup.cli.commands.driver import install_driver
+        from tfsetup.tools.driver.choose import plan_driver
+
+        check_target(venv)
+        machine = install_driver(plan_driver(machine), machine, yes=yes)
 
     is_new = not venv.exists
     with showing_progress() as progress:
         if where.venv is None and (other := other_project_of_active_venv()):
             progress.warn(f"The active venv belongs to the project in {other}, so {venv.root} is used.")
-        if dry_run:
-            outcome = preview(venv, options, machine, progress)
-        else:
-            outcome = install(venv, options, machine, progress, explain_failure)
-    outcome = dataclasses.replace(outcome, plan=placed_in(outcome.plan, outcome.venv))
+        outcome = run_install(venv, options, machine, progress, dry_run=dry_run)
     show = _show_preview if dry_run else functools.partial(_show, is_new=is_new, is_named=bool(where.venv))
-    result = result_of(outcome, Result, kernel=outcome.kernel, attempts=outcome.attempts)
-    finish(result, lambda: show(outcome), as_json=as_json, error=_error(outcome))
-
-
-def _install_driver(venv: Venv, machine: Machine, *, yes: bool) -> Machine:
-    """Returns the machine as it is afterwards."""
-    from tfsetup.cli.commands.driver import install_driver
-    from tfsetup.tools.driver.workflow import plan_for_machine
-
-    check_target(venv)
-    has_changed = install_driver(plan_for_machine(machine), machine, yes=yes)
-    return detect_machine() if has_changed else machine
-
-
-def _error(outcome: Outcome) -> CheckFailed | None:
-    if outcome.verify is None or outcome.verify.ok:
-        return None
-    from tfsetup.cli.findings import verification_error
-
-    error = verification_error(outcome.verify, outcome.venv)
     fate = "was left as it was" if outcome.kept_old_venv else "is kept for inspection, marked as failed"
-    error.message += f"\n{outcome.venv.root} {fate}."
-    return error
+    finish_install(outcome, Result, lambda: show(outcome), as_json=as_json, fate=fate)
 
 
 def _show_preview(outcome: Outcome) -> None:
@@ -160,13 +138,7 @@ def _changes_in_short(changes: tuple[str, ...]) -> str:
 
 
 def _show(outcome: Outcome, *, is_new: bool, is_named: bool) -> None:
-    plan, report = outcome.plan, outcome.verify
-    if report and not report.ok:
-        from tfsetup.cli.findings import show_findings, show_report
-
-        show_report(report)
-        show_findings(outcome.findings)
-        return
+    plan = outcome.plan
     say(f"{'Installed' if outcome.changed else 'Already installed:'} {headline(plan)}", "bold green")
     show_reasons(plan, *([_changes_in_short(outcome.changes)] if outcome.changed and not is_new else []))
     say()
@@ -174,9 +146,11 @@ def _show(outcome: Outcome, *, is_new: bool, is_named: bool) -> None:
     show_environment(f"In {outcome.venv.root}, with or without activation", plan)
     if outcome.kernel:
         say(f"\nThe Jupyter kernel is {outcome.kernel.name}")
-    say(f"\nActivate it:  {activation_line(outcome.venv)}")
-    if not is_named and (hint := conda_hint(outcome.venv)):
-        say(hint)
+    say(f"\nActivate it:  {_activation_line(outcome.venv)}")
+    # A user who named no venv may have expected the active conda environment to change.
+    conda = None if is_named else active_conda_environment()
+    if conda and conda.root != outcome.venv.root and conda.is_changeable:
+        say(f"The active conda environment was not changed. To use that instead:\n  tfsetup install {conda.option}")
 
 
 def _verdict(outcome: Outcome) -> str:
@@ -192,7 +166,7 @@ def _verdict(outcome: Outcome) -> str:
     return passed
 
 
-def activation_line(venv: Venv) -> str:
+def _activation_line(venv: Venv) -> str:
     if isinstance(venv, CondaEnvironment):
         return f"{conda_program()} activate {quoted(venv.root)}"
     here = Path.cwd()
@@ -204,16 +178,6 @@ def activation_line(venv: Venv) -> str:
         return f"& {quote_powershell(os.path.join(folder, name))}"
     if shell == "cmd":
         return f'"{script}.bat"'
-    if shell == "fish":
-        return f"source {quoted(f'{script}.fish', shell)}"
-    if shell in ("csh", "tcsh"):
-        return f"source {quoted(f'{script}.csh', shell)}"
+    if suffix := {"fish": ".fish", "csh": ".csh", "tcsh": ".csh"}.get(shell):
+        return f"source {quoted(script + suffix, shell)}"
     return f"{'source' if shell in ('bash', 'zsh') else '.'} {shlex.quote(script)}"
-
-
-def conda_hint(venv: Venv) -> str | None:
-    """For a user who named no venv, and may have expected the active conda environment."""
-    conda = active_conda_environment()
-    if conda is None or conda.root == venv.root or not conda.is_changeable:
-        return None
-    return f"The active conda environment was not changed. To use that instead:\n  tfsetup install {conda.option}"

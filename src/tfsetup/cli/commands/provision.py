@@ -6,7 +6,7 @@ from typing import Annotated
 from msgspec.structs import asdict
 from typer import Option
 
-from tfsetup.cli.options import Json, NoVerify, RequestOptions, SettingsOptions, SourceOptions, option_words
+from tfsetup.cli.options import Json, NoRetry, NoVerify, RequestOptions, SettingsOptions, SourceOptions, given_options
 from tfsetup.cli.output import finish, say, say_prose
 from tfsetup.cli.planning import NoProject, parse_request
 from tfsetup.model.base import Value
@@ -19,6 +19,12 @@ from tfsetup.request.project import with_lock_file, with_project
 from tfsetup.request.values import refuse_together
 from tfsetup.tools.provision.request import refuse_packages_beside
 from tfsetup.tools.provision.workflow import Format, ProvisionFile, ProvisionJob, make_file, write_file
+
+# These go to `install` on the other machine. The release, the requirements and the recipes travel by other means.
+_FORWARDED_OPTIONS = (
+    *("gpu", "cpu", "python", "tensorboard", "legacy-keras", "only-wheels"),
+    *("assume-gpu", "assume-driver", "allow-unsupported"),
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,15 +63,14 @@ def command(
     kernel: Annotated[str | None, Option("--kernel", metavar="NAME", help="Register a Jupyter kernel.")] = None,
     no_project: NoProject = False,
     no_verify: NoVerify = False,
-    no_retry: Annotated[bool, Option("--no-retry", help="Stop at the first failed verification.")] = False,
+    no_retry: NoRetry = False,
     as_json: Json = False,
 ) -> None:
     """Write a file that takes a fresh VM to a verified TensorFlow."""
     refuse_together({"--lock": lock_file}, wanted.choosing_packages | {"--legacy-keras": wanted.legacy_keras})
-    is_targets_python = "/" in (wanted.python or "")
     if kind is Format.DOCKERFILE:
         sources = dataclasses.replace(sources, no_cache=True, cache_dir=None)
-    given = parse_request(dataclasses.replace(wanted, python=None) if is_targets_python else wanted, settings)
+    given = parse_request(_without_python_path(wanted), settings)
     here = InstallOptions(given, recipe_folders=tuple(wanted.recipes or ()), index_url=sources.index_url)
     if lock_file:
         here = with_lock_file(here, lock_file)
@@ -78,28 +83,42 @@ def command(
         wanted, settings = _with_projects_options(wanted, merged.request, here.project)
     locks_index = merged.request.sources.index_url if project_lock else None
     sources = dataclasses.replace(sources, index_url=merged.index_url or locks_index)
-    own = option_words({"--kernel": kernel, "--no-verify": no_verify, "--no-retry": no_retry})
+    own = {"kernel": kernel, "no-verify": no_verify or None, "no-retry": no_retry or None}
     job = ProvisionJob(
         kind=kind,
         request=merged.request,
-        arguments=(*wanted.as_arguments(), *settings.as_arguments(), *sources.as_arguments(), *own),
+        arguments=_install_arguments(wanted, given_options(settings) | given_options(sources) | own),
         recipe_folders=merged.recipe_folders,
         lock=project_lock or here.lock,
         names_python=bool(wanted.python),
         index_url=sources.index_url,
-        user=target.user,
-        venv=target.venv,
-        source=target.source,
-        install_driver=target.install_driver,
-        base_image=target.base_image,
+        **dataclasses.asdict(target),
     )
     _deliver(make_file(job), kind, output, as_json)
+
+
+def _without_python_path(wanted: RequestOptions) -> RequestOptions:
+    """A path names a Python on the other machine, so it cannot be checked here."""
+    return dataclasses.replace(wanted, python=None) if "/" in (wanted.python or "") else wanted
+
+
+def _install_arguments(wanted: RequestOptions, others: dict[str, object]) -> tuple[str, ...]:
+    forwarded = {name: given_options(wanted).get(name) for name in _FORWARDED_OPTIONS}
+    words = []
+    for name, value in (forwarded | others).items():
+        if isinstance(value, bool):
+            words.append(f"--{name}" if value else f"--no-{name}")
+        elif isinstance(value, list):
+            words += [f"--{name}={item}" for item in value]
+        elif value is not None:
+            words.append(f"--{name}={value}")
+    return tuple(words)
 
 
 def _with_projects_options(
     given: RequestOptions, merged: Request, project: Project
 ) -> tuple[RequestOptions, SettingsOptions]:
-    """The project stays here, so what it says goes to the targets as options."""
+    """The project's file is not copied to the other machines, so its settings become options."""
     assumed = given.assume_gpu or list(project.assumed_gpus)
     options = RequestOptions(
         gpu=merged.target == "gpu",

@@ -1,11 +1,10 @@
 import itertools
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from tfsetup.accelerators.known import ACCELERATORS
-from tfsetup.cli.options import Json, RecipeFolders
+from tfsetup.cli.options import Json, MachineFile, RecipeFolders
 from tfsetup.cli.output import finish, say, say_prose, say_table
 from tfsetup.detect.machine import detect_machine
 from tfsetup.model.base import Value, minor_of
@@ -24,9 +23,7 @@ class Result(Value, frozen=True):
 def command(
     check: Annotated[bool, Option("--check", help="Ask the index whether newer releases exist.")] = False,
     folders: RecipeFolders = None,
-    machine_file: Annotated[
-        Path | None, Option("--machine", metavar="FILE", help="A machine from `detect --json` in place of this one.")
-    ] = None,
+    machine_file: MachineFile = None,
     index_url: Annotated[
         str | None, Option("--index-url", metavar="URL", help="The index for --check. Default: as set for uv or pip.")
     ] = None,

@@ -1,25 +1,15 @@
-import dataclasses
-from typing import Annotated, Literal
-
-from typer import Option
-
-from tfsetup.cli.options import Json, NoVerify, SourceOptions, VenvFolder
-from tfsetup.cli.outcome_result import OutcomeResult, result_of
+from tfsetup.cli.options import DryRun, Json, NoVerify, SourceOptions, VenvFolder
+from tfsetup.cli.outcome import OutcomeResult, finish_install, run_install
 from tfsetup.cli.output import finish, say, say_prose
-from tfsetup.cli.planning import headline, placed_in
+from tfsetup.cli.planning import headline
 from tfsetup.cli.progress import showing_progress
 from tfsetup.detect.machine import detect_machine
 from tfsetup.environment.previous import Previous
 from tfsetup.environment.venv import Venv, choose_venv
 from tfsetup.install.manage.rollback import find_previous, give_back, rollback_options
 from tfsetup.install.outcome import Outcome
-from tfsetup.install.workflow import install, preview
-from tfsetup.model.errors import CheckFailed
 from tfsetup.model.fixes import RetryWith
-from tfsetup.model.manifest import State
-from tfsetup.model.plan_record import PlanRecord
 from tfsetup.request.options import InstallOptions
-from tfsetup.tools.doctor.explain import explain_failure
 
 _VERDICTS = {
     "verified": "Verified.",
@@ -27,15 +17,13 @@ _VERDICTS = {
 }
 
 
-class Result(OutcomeResult, frozen=True):
-    plan: PlanRecord | None  # type: ignore[assignment]  # None where the venv is the user's own again
-    state: Literal[State, "unmanaged"]  # type: ignore[assignment]
+Result = OutcomeResult
 
 
 def command(
     sources: SourceOptions,
     venv: VenvFolder = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Only say what would change.")] = False,
+    dry_run: DryRun = False,
     no_verify: NoVerify = False,
     as_json: Json = False,
 ) -> None:
@@ -49,12 +37,11 @@ def command(
     options = rollback_options(target, sources.applied_to(InstallOptions(verify=not no_verify)), previous)
     machine = detect_machine()
     with showing_progress() as progress:
-        if dry_run:
-            outcome = preview(target, options, machine, progress)
-        else:
-            outcome = install(target, options, machine, progress, explain_failure)
-    result = result_of(dataclasses.replace(outcome, plan=placed_in(outcome.plan, outcome.venv)), Result)
-    finish(result, lambda: _show(outcome, dry_run=dry_run), as_json=as_json, error=_error(outcome))
+        outcome = run_install(target, options, machine, progress, dry_run=dry_run)
+    fix = RetryWith("To go back all the same", ("--no-verify",))
+    finish_install(
+        outcome, Result, lambda: _show(outcome, dry_run), as_json=as_json, fate="was left as it was", fix=fix
+    )
 
 
 def _give_back(venv: Venv, previous: Previous, *, dry_run: bool, as_json: bool) -> None:
@@ -71,24 +58,7 @@ def _give_back(venv: Venv, previous: Previous, *, dry_run: bool, as_json: bool) 
     finish(Result(True, venv.root, None, "unmanaged", tuple(changes), None, (), False), show, as_json=as_json)
 
 
-def _error(outcome: Outcome) -> CheckFailed | None:
-    if outcome.verify is None or outcome.verify.ok:
-        return None
-    from tfsetup.cli.findings import verification_error
-
-    error = verification_error(outcome.verify, outcome.venv)
-    error.message += f"\n{outcome.venv.root} was left as it was."
-    error.steps.append(RetryWith("To go back all the same", ("--no-verify",)))
-    return error
-
-
-def _show(outcome: Outcome, *, dry_run: bool) -> None:
-    if outcome.verify and not outcome.verify.ok:
-        from tfsetup.cli.findings import show_findings, show_report
-
-        show_report(outcome.verify)
-        show_findings(outcome.findings)
-        return
+def _show(outcome: Outcome, dry_run: bool) -> None:
     say(f"{'Would go' if dry_run else 'Went'} back to {headline(outcome.plan)}", "bold" if dry_run else "bold green")
     for change in outcome.changes:
         say(f"  {change}")

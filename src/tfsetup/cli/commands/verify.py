@@ -8,19 +8,14 @@ from tfsetup.cli.findings import show_findings, show_report, verification_error
 from tfsetup.cli.options import Json, VenvFolder
 from tfsetup.cli.output import finish, say
 from tfsetup.cli.progress import showing_progress
-from tfsetup.detect.machine import detect_machine
-from tfsetup.environment.base import Environment
 from tfsetup.model.errors import BadInput
 from tfsetup.model.plan import Backend
-from tfsetup.model.progress import Progress
 from tfsetup.model.report import Finding, Report
-from tfsetup.tools.doctor.explain import explain_failure
 from tfsetup.tools.verify import (
     DEFAULT_NAME,
     check_report_possible,
     choose_environment,
     verify_environment,
-    write_hardware_report,
 )
 
 
@@ -54,10 +49,9 @@ def command(
     report_file = _report_file(wants_report, file)
     venv = choose_environment(folder, python)
     with showing_progress() as progress:
-        accelerator, report = verify_environment(venv, progress, cpu_only=cpu, seconds=timeout)
-        if report_file:
-            write_hardware_report(report_file, venv, detect_machine(), accelerator, report)
-        findings = () if report.ok else _explain(venv, report, progress)
+        accelerator, report, findings = verify_environment(
+            venv, progress, cpu_only=cpu, seconds=timeout, report_file=report_file
+        )
 
     def show() -> None:
         show_report(report)
@@ -84,9 +78,3 @@ def _report_file(is_wanted: bool, named: Path | None) -> Path | None:
     path = (named or Path(DEFAULT_NAME)).expanduser().absolute()
     check_report_possible(path)
     return path
-
-
-def _explain(venv: Environment, report: Report, progress: Progress) -> tuple[Finding, ...]:
-    progress.step("Looking for the cause")
-    # "ops-failed" says only what the report says.
-    return tuple(found for found in explain_failure(venv, detect_machine(), report) if found.code != "ops-failed")

@@ -51,12 +51,12 @@ class Context:
 
     @functools.cached_property
     def recipe(self) -> Recipe | None:
-        """None for a build of which no recipe knows."""
+        """The recipe of the installed build, or None if no recipe has that build."""
         build = self.tensorflow
         if build is None or build.from_conda:
             return None
         for recipe in self.recipes.releases:
-            pins = {pin for each in recipe.pins for pin in each.packages.items()}
+            pins = {pin for group in recipe.pins for pin in group.packages.items()}
             is_its_own = (build.name, build.version) in pins
             has_official = any(name in OFFICIAL_BUILDS and "+" not in version for name, version in pins)
             if is_its_own or (has_official and is_official(build) and recipe.minor == minor_of(build.version)):
@@ -83,7 +83,7 @@ class Context:
 
     @property
     def _packages_in_use(self) -> list[Package]:
-        """Without a shim, and without a build that another hides."""
+        """All packages, except TensorFlow's shims and the builds that another build hides."""
         others = [package for package in self.inventory.packages if package.name not in TENSORFLOW_BUILDS]
         return [*self.inventory.tensorflow_builds, *others]
 
@@ -102,9 +102,8 @@ class Context:
         """The planner's view of the installed release, on `gpu` or on the CPU."""
         if self.recipe is None:
             return None
-        return assess_installed(
-            Recipes((self.recipe,), self.recipes.drivers), self.machine, ExistingVenv(self.python), gpu
-        )
+        recipes = Recipes((self.recipe,), self.recipes.drivers)
+        return assess_installed(recipes, self.machine, ExistingVenv(self.python), gpu)
 
     @functools.cached_property
     def served_gpus(self) -> tuple[Gpu, ...]:
@@ -114,7 +113,7 @@ class Context:
 
     @property
     def facts(self) -> dict[str, str]:
-        """As a log would give them. The capability is that of the GPU that TensorFlow takes first."""
+        """The same facts that are read from a log. The capability is that of the GPU that TensorFlow takes first."""
         facts: dict[str, str] = {"system": self.machine.os}
         if self.tensorflow:
             facts["release"] = minor_of(self.tensorflow.parsed_version.base_version)
@@ -125,15 +124,18 @@ class Context:
     def folders_on(self, variable: str) -> list[str]:
         return [folder for folder in self.env.get(variable, "").split(os.pathsep) if folder]
 
-
-def nearest_plan(context: Context, request: Request, described: Sequence[Machine] = ()) -> Plan | None:
-    """For the environment's Python. Without a TensorFlow in it, the newest release is the nearest."""
-    known = {recipe.minor for recipe in context.recipes.releases}
-    installed = context.facts.get("release") or max(known, key=numbers)
-    releases = sorted({installed, *known}, key=numbers, reverse=True)
-    machines, venv = described or [context.machine], ExistingVenv(context.python)
-    for minor in sorted(releases, key=lambda release: abs(releases.index(release) - releases.index(installed))):
-        wanted = replace(request, tensorflow=f"=={minor}.*")
+    def plan_for(self, request: Request, described: Sequence[Machine] = ()) -> Plan | None:
+        """A plan for this environment's Python, on this machine or the `described` ones. None if nothing fits."""
+        machines, venv = described or [self.machine], ExistingVenv(self.python)
         with contextlib.suppress(NothingFits):
-            return make_plan(PlannerInput(machines, wanted, context.recipes, described=bool(described), venv=venv))
-    return None
+            return make_plan(PlannerInput(machines, request, self.recipes, described=bool(described), venv=venv))
+        return None
+
+    def nearest_plan(self, request: Request, described: Sequence[Machine] = ()) -> Plan | None:
+        """The plan for the installed release (the newest, if none is installed), or for the nearest that works."""
+        known = {recipe.minor for recipe in self.recipes.releases}
+        installed = self.facts.get("release") or max(known, key=numbers)
+        releases = sorted({installed, *known}, key=numbers, reverse=True)
+        releases = sorted(releases, key=lambda release: abs(releases.index(release) - releases.index(installed)))
+        plans = (self.plan_for(replace(request, tensorflow=f"=={minor}.*"), described) for minor in releases)
+        return next(filter(None, plans), None)

@@ -41,7 +41,7 @@ def choose_target(folder: Path | None, python: str | None) -> Environment:
         return prefix
     elif on_path := shutil.which("python") or shutil.which("python3"):
         target = _of_interpreter(on_path)
-        # tfsetup's own venv is no place to send an install, but the user's TensorFlow may be beside it.
+        # tfsetup's own venv is examined only if the user has installed TensorFlow in it.
         if not (isinstance(target, Venv) and target.runs_tfsetup) or importlib.util.find_spec("tensorflow"):
             return target
     raise BadInput(
@@ -52,16 +52,12 @@ def choose_target(folder: Path | None, python: str | None) -> Environment:
 def choose_venv_to_repair(folder: Path | None, python: str | None) -> Venv:
     target = choose_target(folder, python)
     if not isinstance(target, Venv):
-        raise BadInput(
-            "not-a-venv",
-            f"--fix repairs only venvs, and {target.python} is not in one",
-            [
-                Command(
-                    "For the faults, and the pip commands that cure them", ("doctor", "--python", str(target.python))
-                ),
-                Command("Or make a venv that works", ("install", "--venv", ".venv")),
-            ],
+        examine = Command(
+            "For the faults, and the pip commands that cure them", ("doctor", "--python", str(target.python))
         )
+        make_venv = Command("Or make a venv that works", ("install", "--venv", ".venv"))
+        message = f"--fix repairs only venvs, and {target.python} is not in one"
+        raise BadInput("not-a-venv", message, [examine, make_venv])
     if folder is None and python is None:
         target = choose_venv(None)  # not one that was only found on PATH, which may be tfsetup's own
         require_venv(target)
@@ -73,11 +69,11 @@ def choose_venv_to_repair(folder: Path | None, python: str | None) -> Venv:
 
 def _of_prefix(root: Path) -> Environment | None:
     interpreters = (root / name for name in ("bin/python", "bin/python3", "python.exe"))
-    return next((ForeignPython(root, each) for each in interpreters if os.path.isfile(each)), None)
+    return next((ForeignPython(root, python) for python in interpreters if os.path.isfile(python)), None)
 
 
 def _of_interpreter(name: str) -> Environment:
-    # Links stay as they are: a venv's python is a link to an interpreter that knows nothing of the venv.
+    # Links are not resolved: a venv's python is a link to an interpreter that knows nothing of the venv.
     path = Path(os.path.abspath(shutil.which(name) or os.path.expanduser(name)))
     if os.path.isdir(path):
         return choose_target(path, None)
@@ -98,12 +94,16 @@ class Inventory:
     prefix: Path
     search_path: tuple[Path, ...]
     packages: tuple[Package, ...]  # in the order in which Python finds them
-    stack: tuple[Package, ...] = ()  # the private one
+    stack: tuple[Package, ...] = ()  # the venv's private CUDA stack
     build_names: frozenset[str] = TENSORFLOW_BUILDS
 
+    @functools.cached_property
+    def by_name(self) -> dict[str, Package]:
+        """Of several packages with one name, this has the one that TensorFlow would use."""
+        return {package.name: package for package in reversed((*self.stack, *self.packages))}
+
     def get(self, name: str) -> Package | None:
-        """The one that TensorFlow would use."""
-        return next((package for package in (*self.stack, *self.packages) if package.name == name), None)
+        return self.by_name.get(name)
 
     @functools.cached_property
     def tensorflow_builds(self) -> tuple[Package, ...]:
@@ -118,7 +118,7 @@ class Inventory:
 
     @property
     def nvidia_wheels(self) -> tuple[Package, ...]:
-        """Those that are there for TensorFlow. Beside a private stack, the ones in site-packages are another's."""
+        """TensorFlow's CUDA wheels. With a private stack, those in site-packages belong to other packages."""
         return self.stack or tuple(package for package in self.packages if package.name.startswith("nvidia-"))
 
 

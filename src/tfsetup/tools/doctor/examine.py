@@ -1,4 +1,4 @@
-"""Examines an environment from the bottom up, and stops climbing where a fault would only echo."""
+"""Examines an environment layer by layer, from the machine up. It skips the layers that a lower fault would break."""
 
 import dataclasses
 from dataclasses import dataclass, field
@@ -10,22 +10,22 @@ from tfsetup.environment.payloads import unactivated_environment
 from tfsetup.environment.venv import Venv
 from tfsetup.install.verification import chosen_gpu_count
 from tfsetup.model.base import numbers
-from tfsetup.model.errors import BadInput
-from tfsetup.model.findings import catalogue, finding, has_error, root_cause_first
+from tfsetup.model.errors import BadInput, CheckFailed
+from tfsetup.model.findings import finding, has_error, root_cause_first
 from tfsetup.model.machine import Machine
 from tfsetup.model.manifest import Manifest
 from tfsetup.model.progress import Progress
 from tfsetup.model.report import Finding, Report
 from tfsetup.recipes.load import load_recipes
 from tfsetup.tools.doctor import hardware, libraries, packages, user_config, xla
-from tfsetup.tools.doctor.by_hand import with_pip_steps
 from tfsetup.tools.doctor.context import Context
 from tfsetup.tools.doctor.environments import PythonDoesNotStart, take_inventory
-from tfsetup.tools.doctor.fixes import addressed, with_facts
+from tfsetup.tools.doctor.fixes import addressed, root_cause_error, with_facts, with_pip_steps
 from tfsetup.tools.doctor.import_probe import ImportProbe, check_start, faults_in, start_tensorflow
-from tfsetup.verify.runner import SECONDS_PER_CHECK, verify_venv
+from tfsetup.verify.runner import verify_venv
 
 _OLDEST_PYTHON = (3, 7)
+_SECONDS_AFTER_A_FAILURE = 120
 
 
 @dataclass
@@ -37,32 +37,33 @@ class Examination:
     compiler: xla.Compiler | None = None
     verification: Report | None = None
     collected: list[Finding] = field(default_factory=list)
-    repair_was_tried: bool = False  # so no fix may be to try it
+    repair_was_tried: bool = False  # if so, no fix suggests `doctor --fix` again
 
     @property
-    def findings(self) -> tuple[Finding, ...]:
+    def _ordered(self) -> tuple[Finding, ...]:
         findings = root_cause_first(self.collected)
         if self.context:
             findings = tuple(with_facts(found, self.context.facts) for found in with_pip_steps(self.context, findings))
-        return addressed(findings, self.target, repair_was_tried=self.repair_was_tried)
+        return findings
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return addressed(self._ordered, self.target, repair_was_tried=self.repair_was_tried)
+
+    @property
+    def error(self) -> CheckFailed | None:
+        return root_cause_error(self._ordered, self.target, repair_was_tried=self.repair_was_tried)
 
     @property
     def faults(self) -> tuple[Finding, ...]:
         return tuple(found for found in self.findings if found.severity != "harmless")
 
 
-def examine(
-    target: Environment,
-    machine: Machine,
-    progress: Progress,
-    *,
-    run_ops: bool = True,
-    seconds: float = SECONDS_PER_CHECK,
-) -> Examination:
-    """Changes nothing. The ops run only if no error has been found below them."""
+def examine(target: Environment, machine: Machine, progress: Progress, *, run_ops: bool, seconds: float) -> Examination:
+    """Changes nothing. The ops run only if the lower layers have no error."""
     exam = Examination(target, machine)
     progress.step("Reading the packages")
-    context = exam.context = _open_case(exam)
+    context = exam.context = _read_context(exam)
     if context is None:
         return exam
     gpu_is_reachable = _check_machine(context, exam.collected)
@@ -76,20 +77,12 @@ def examine(
     progress.step("Starting TensorFlow")
     probe = exam.probe = start_tensorflow(context, seconds, list_gpus=gpu_is_reachable)
     exam.collected += list(check_start(context, probe, exam.collected))
-    uses_cuda = gpu_is_reachable and probe.cuda_build
-    if gpu_is_reachable and context.why_without_cuda and not probe.gpu_count:
-        uses_cuda = False
-        seen = f"{context.tensorflow} {context.why_without_cuda.rstrip('.')}."
-        exam.collected.append(finding("release-without-cuda-wheels", seen))
-    elif gpu_is_reachable and probe.imported and not probe.cuda_build and len(context.inventory.tensorflow_builds) == 1:
-        seen = f"{context.tensorflow} has no CUDA support."
-        exam.collected.append(finding("cpu-only-build", seen, severity="error" if context.manifest else None))
+    uses_cuda = gpu_is_reachable and _check_build(context, probe, exam.collected)
     if uses_cuda and probe.gpu_count is not None:
         progress.step("Reading the CUDA libraries")
         _check_cuda(context, probe, exam)
     if context.accelerator is CUDA:
-        served = not any(catalogue()[found.code].gpu and found.severity != "harmless" for found in exam.collected)
-        exam.collected += hardware.check_for_other_gpus(context, served=served)
+        exam.collected += list(hardware.check_for_other_gpus(context, exam.collected))
 
     if run_ops and not has_error(exam.collected):
         accelerator = CPU if context.accelerator is CUDA and not uses_cuda else context.accelerator
@@ -97,11 +90,21 @@ def examine(
         exam.verification = verify_venv(
             target, accelerator, progress, expected_gpus=expected, seconds_per_check=seconds, isolated=False
         )
-        exam.collected += explain_checks(exam.verification, context)
+        exam.collected += _explain_checks(exam.verification, context)
     return exam
 
 
-def _open_case(exam: Examination) -> Context | None:
+def explain_failure(target: Environment, machine: Machine, report: Report) -> tuple[Finding, ...]:
+    """The faults behind a failed verification, as `tfsetup doctor` would name them. It runs no ops again."""
+    exam = examine(target, machine, Progress(), run_ops=False, seconds=_SECONDS_AFTER_A_FAILURE)
+    # The scripts of a staged venv already name its final folder, so it looks moved. No check runs them.
+    exam.collected = [found for found in exam.collected if found.code != "venv-moved"]
+    if not has_error(exam.collected):
+        exam.collected += _explain_checks(report, exam.context)
+    return exam.faults
+
+
+def _read_context(exam: Examination) -> Context | None:
     env = unactivated_environment()
     if isinstance(exam.target, Venv):
         exam.collected += user_config.check_place(exam.target)
@@ -150,6 +153,18 @@ def _check_packages(context: Context, findings: list[Finding]) -> None:
     findings += user_config.check_hook(context)
 
 
+def _check_build(context: Context, probe: ImportProbe, findings: list[Finding]) -> bool:
+    """Whether the installed TensorFlow can use CUDA."""
+    if context.why_without_cuda and not probe.gpu_count:
+        seen = f"{context.tensorflow} {context.why_without_cuda.rstrip('.')}."
+        findings.append(finding("release-without-cuda-wheels", seen))
+        return False
+    if probe.imported and not probe.cuda_build and len(context.inventory.tensorflow_builds) == 1:
+        seen = f"{context.tensorflow} has no CUDA support."
+        findings.append(finding("cpu-only-build", seen, severity="error" if context.manifest else None))
+    return probe.cuda_build
+
+
 def _check_cuda(context: Context, probe: ImportProbe, exam: Examination) -> None:
     if context.machine.os == "windows":
         exam.collected += libraries.check_dlls(context, probe)
@@ -167,7 +182,7 @@ def _check_cuda(context: Context, probe: ImportProbe, exam: Examination) -> None
         exam.collected += faults_in(probe.log, context.facts, on_gpu=True, guess=True) or [unexplained]
 
 
-def explain_checks(report: Report, context: Context | None) -> list[Finding]:
+def _explain_checks(report: Report, context: Context | None) -> list[Finding]:
     """What the failed checks and their log show. Every lower layer has been examined, so this does not guess."""
     failed = [check for check in report.checks if check.failed]
     if not failed:

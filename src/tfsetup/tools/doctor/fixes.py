@@ -1,22 +1,32 @@
-"""Completes the fixes of findings: with what is known, and so that they work on one environment from any folder."""
+"""Completes the fixes of findings: fills in their placeholders, and makes their commands name the environment."""
 
 import re
-from collections.abc import Iterable, Mapping
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from tfsetup.environment.base import Environment
-from tfsetup.model.findings import REPAIR
+from tfsetup.model.errors import CheckFailed
+from tfsetup.model.findings import REPAIR, catalogue, is_repairable
 from tfsetup.model.fixes import PIP, TFSETUP, Command, Step, fix_text
+from tfsetup.model.plan import Plan
 from tfsetup.model.report import Finding
+from tfsetup.model.request import Request
 from tfsetup.system.quoting import command_line
 from tfsetup.system.templates import fill, placeholders_in
 
-FACTS = ("release", "pythons", "cuda_extra", "package", "module", "library", "gencode")
+if TYPE_CHECKING:
+    from tfsetup.tools.doctor.context import Context
+
+_FACTS = ("release", "pythons", "cuda_extra", "package", "module", "library", "gencode")
 _TAKE_AN_ENVIRONMENT = ("install", "doctor", "verify", "config")
 _CHANGE_NOTHING = (("verify",), ("doctor", "--report"))
 _MAKE_A_VENV = Command("tfsetup does not change this Python. Make a venv that works", ("install", "--venv", ".venv"))
 _START_AFRESH = Command("No repair cures this. Make a new venv", ("install", "--venv", ".venv-new"))
+_CURED_BY_THE_STACK = ("cpu-only-build", "torch-replaces-nvidia-wheels", "nvidia-wheels-mixed-cuda-majors")
 _OPEN_VERSION = re.compile(r"[=~]=@@\w+@@.*")
 
 
@@ -30,11 +40,28 @@ def with_facts(found: Finding, facts: Mapping[str, str]) -> Finding:
 def addressed(
     findings: Iterable[Finding], target: Environment | None = None, *, repair_was_tried: bool = False
 ) -> tuple[Finding, ...]:
-    """Without a `target`, as for a log, the commands are for whichever environment is active."""
-    return tuple(_addressed(found, target, repair_was_tried) for found in findings)
+    """The findings with their fixes written out for `target`. A log has none, so its fixes use the active venv."""
+    completed = []
+    for found in findings:
+        steps = _steps(found, target, repair_was_tried)
+        commands = tuple(step for step in steps if isinstance(step, Command))
+        completed.append(replace(found, fix=fix_text(steps, command_line), commands=commands))
+    return tuple(completed)
 
 
-def _addressed(found: Finding, target: Environment | None, repair_was_tried: bool) -> Finding:
+def root_cause_error(
+    findings: Iterable[Finding], target: Environment | None = None, *, repair_was_tried: bool = False
+) -> CheckFailed | None:
+    """The error for the first finding that is an error. It takes the same arguments as `addressed`."""
+    errors = [found for found in findings if found.severity == "error"]
+    if not errors:
+        return None
+    root = errors[0]
+    count = "a fault:" if len(errors) == 1 else f"{len(errors)} faults; start with"
+    return CheckFailed(root.code, f"found {count} {root.code}", _steps(root, target, repair_was_tried))
+
+
+def _steps(found: Finding, target: Environment | None, repair_was_tried: bool) -> list[Step]:
     commands = [command for command in map(_completed, found.commands) if command]
     if target is None:
         commands = _for_a_log(commands)
@@ -45,19 +72,18 @@ def _addressed(found: Finding, target: Environment | None, repair_was_tried: boo
     if target:
         commands = [_naming(target, command) for command in dict.fromkeys(commands)]
     python = command_line([target.python]) if target else "python"
-    advice = [fill(line, {"python": python}) for line in found.fix.splitlines() if not _has_a_gap(line)]
-    steps: list[Step] = [*commands, *advice]
-    return replace(found, fix=fix_text(steps, command_line) or "Nothing to do.", commands=tuple(commands))
+    advice = [fill(line, {"python": python}) for line in found.fix.splitlines() if not _has_placeholder(line)]
+    return [*commands, *advice] or ["Nothing to do."]
 
 
 def _completed(command: Command) -> Command | None:
-    """A requirement can do without a version that is not known. For any other gap, the command is left out."""
+    """Drops a version that is not known from a requirement. Returns None if another placeholder is left."""
     arguments = tuple(_OPEN_VERSION.sub("", word) for word in command.arguments)
-    return None if any(map(_has_a_gap, arguments)) else replace(command, arguments=arguments)
+    return None if any(map(_has_placeholder, arguments)) else replace(command, arguments=arguments)
 
 
-def _has_a_gap(text: str) -> bool:
-    return not placeholders_in(text).isdisjoint(FACTS)
+def _has_placeholder(text: str) -> bool:
+    return not placeholders_in(text).isdisjoint(_FACTS)
 
 
 def _is_repair(command: Command) -> bool:
@@ -65,7 +91,7 @@ def _is_repair(command: Command) -> bool:
 
 
 def _for_a_log(commands: list[Command]) -> list[Command]:
-    """`doctor --fix` repairs only what it finds itself, so a command that names the change is surer."""
+    """`doctor --fix` repairs only what it finds itself, so a command that names the change is more reliable."""
     others = [command for command in commands if not _is_repair(command)]
     return others if any(command.program == TFSETUP for command in others) else commands
 
@@ -102,3 +128,53 @@ def _naming(target: Environment, command: Command) -> Command:
         return command
     option = ("--venv", str(target.root)) if target.is_changeable else ("--python", str(target.python))
     return replace(command, arguments=(*command.arguments, *option))
+
+
+def with_pip_steps(context: "Context", findings: Sequence[Finding]) -> Sequence[Finding]:
+    """For a Python that tfsetup does not change, such as Colab's: adds the pip commands that give it a GPU.
+
+    They go to each fault that the right release and CUDA stack would cure.
+    """
+    curable = [found for found in findings if _is_cured_by_the_stack(found)]
+    is_official = context.tensorflow is None or context.has_official_build
+    if context.target.is_changeable or not curable or not is_official or context.machine.os != "linux":
+        return findings
+    plan = context.nearest_plan(Request(target="gpu"))
+    if plan is None or plan.stack is None:
+        return findings
+    commands, advice = _pip_commands(context, plan, findings), _variables_advice(context)
+
+    def with_steps(found: Finding) -> Finding:
+        others = (command for command in found.commands if command.program != PIP)
+        return replace(found, commands=(*commands, *others), fix=f"{advice}\n{found.fix}".strip())
+
+    return [with_steps(found) if found in curable else found for found in findings]
+
+
+def _is_cured_by_the_stack(found: Finding) -> bool:
+    return found.code in _CURED_BY_THE_STACK or (catalogue()[found.code].gpu and is_repairable(found))
+
+
+def _pip_commands(context: "Context", plan: Plan, findings: Sequence[Finding]) -> list[Command]:
+    pins, unwanted = dict(plan.stack_packages), []
+    build = context.tensorflow
+    if build is None or (build.name, build.version) != ("tensorflow", plan.tensorflow):
+        pins = {"tensorflow": plan.tensorflow} | pins
+    if build and build.name != "tensorflow":
+        unwanted.append(build.name)
+    if any(found.code == "nvidia-wheels-mixed-cuda-majors" for found in findings):
+        unwanted += (wheel.name for wheel in context.inventory.nvidia_wheels)
+    install = Command("Then" if unwanted else "", ("install", *(f"{name}=={pin}" for name, pin in pins.items())), PIP)
+    return [Command("", ("uninstall", "-y", *unwanted), PIP), install] if unwanted else [install]
+
+
+def _variables_advice(context: "Context") -> str:
+    """How to set by hand the variables that tfsetup's hook sets in a venv."""
+    site = context.tensorflow.folder if context.tensorflow else Path(context.inventory.search_path[-1])
+    folders = f'{shlex.quote(str(site / "nvidia"))}/*/lib ${{LD_LIBRARY_PATH:+"$LD_LIBRARY_PATH"}}'
+    flag = f'--xla_gpu_cuda_data_dir="{site / "nvidia" / "cuda_nvcc"}"'
+    return (
+        "After pip, set these before Python starts:\n"
+        f"  export LD_LIBRARY_PATH=\"$(printf '%s\\n' {folders} | paste -sd: -)\"\n"
+        f"  export XLA_FLAGS={shlex.quote(flag)}"
+    )

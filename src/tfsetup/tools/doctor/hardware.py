@@ -5,16 +5,13 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from tfsetup.accelerators.cuda.hosts import driver_fix
-from tfsetup.accelerators.planner_input import ExistingVenv, PlannerInput
 from tfsetup.accelerators.vendors import vendor_route
 from tfsetup.model.codes import FindingCode
-from tfsetup.model.errors import NothingFits
 from tfsetup.model.findings import catalogue, finding, finding_code
 from tfsetup.model.fixes import Command, Step, fix_text
 from tfsetup.model.machine import Gpu, Machine, gpu_name
 from tfsetup.model.report import Finding
 from tfsetup.model.request import Request
-from tfsetup.plan.planner import make_plan
 from tfsetup.system.quoting import command_line
 from tfsetup.tools.doctor.context import Context
 
@@ -31,8 +28,8 @@ def check_system(context: Context) -> Iterator[Finding]:
         yield finding("windows-dll-init-failed", "The Visual C++ runtime is not installed.")
     if verdict := context.judged_by_planner():
         for obstacle in verdict.obstacles:
-            for code in (code for code in _SYSTEM_OBSTACLES if code == obstacle.code):
-                yield finding(code, f"TensorFlow {verdict.recipe.minor} {obstacle.reason}.")
+            if obstacle.code in _SYSTEM_OBSTACLES:
+                yield finding(obstacle.code, f"TensorFlow {verdict.recipe.minor} {obstacle.reason}.")
 
 
 def check_driver(machine: Machine) -> Iterator[Finding]:
@@ -73,7 +70,7 @@ def check_release(context: Context) -> Iterator[Finding]:
         verdict = context.judged_by_planner(gpu)
         if verdict is None or gpu.compute_capability is None:
             continue
-        specific = [each for each in verdict.fit.obstacles if each.code != "gpu-not-supported"]
+        specific = [obstacle for obstacle in verdict.fit.obstacles if obstacle.code != "gpu-not-supported"]
         for obstacle in specific or verdict.fit.obstacles:
             driver = f", driver {context.machine.driver.version}" if context.machine.driver else ""
             yield finding(
@@ -99,7 +96,7 @@ def check_vendor_gpu(context: Context) -> Iterator[Finding]:
 
 
 def check_unused_gpu(context: Context) -> Iterator[Finding]:
-    """For an environment that is not meant for CUDA: whether its user would be surprised by that."""
+    """For an environment that is not meant for CUDA: whether the machine has a GPU that the user expects to use."""
     machine, gpus = context.machine, describe_gpus(context.machine.nvidia_gpus)
     if not machine.nvidia_gpus or context.tensorflow is None:
         return
@@ -109,33 +106,23 @@ def check_unused_gpu(context: Context) -> Iterator[Finding]:
         elif context.platform_has_cuda:
             yield finding("cpu-only-build", f"{context.tensorflow} is installed, and the machine has {gpus}.")
     elif context.manifest.request.target != "cpu":
-        has_changed = _gpu_side(context.manifest.machine) != _gpu_side(machine)
-        if has_changed and _gpu_could_be_used(context):
+        has_changed = _gpus_and_driver(context.manifest.machine) != _gpus_and_driver(machine)
+        if has_changed and context.plan_for(Request(target="gpu")):
             seen = f"The venv was planned for the CPU, and the machine now has a usable {gpus}."
             yield finding("machine-changed", seen, fix=Command("", ("install", "--gpu")))
         for fault in check_driver(machine):  # the reason why the install fell back to the CPU
             yield replace(fault, severity="warning")
 
 
-def _gpu_side(machine: Machine) -> tuple[object, ...]:
+def _gpus_and_driver(machine: Machine) -> tuple[object, ...]:
     return describe_gpus(machine.nvidia_gpus), machine.driver, machine.driver_fault
-
-
-def _gpu_could_be_used(context: Context) -> bool:
-    try:
-        venv = ExistingVenv(context.python)
-        make_plan(PlannerInput([context.machine], Request(target="gpu"), context.recipes, venv=venv))
-    except NothingFits:
-        return False
-    return True
 
 
 def check_absent_gpu(context: Context) -> Iterator[Finding]:
     """For an environment that is meant for CUDA, on a machine that shows no GPU."""
     if context.manifest and context.manifest.plan.gpus_present and not context.machine.slurm_login:
-        seen = (
-            f"The venv was installed for {describe_gpus(context.manifest.plan.gpus)}, and the machine now shows none."
-        )
+        planned = describe_gpus(context.manifest.plan.gpus)
+        seen = f"The venv was installed for {planned}, and the machine now shows none."
         fix = "In a container: docker run --gpus all\nUnder Slurm: srun --gpus=1"
         cause = "The GPU was taken away, or this container or job was not given one."
         yield finding("gpu-not-visible", seen, cause=cause, fix=fix)
@@ -144,8 +131,8 @@ def check_absent_gpu(context: Context) -> Iterator[Finding]:
         yield finding("harmless-no-gpu", "No NVIDIA GPU was found, so only the CPU was examined.")
 
 
-def check_for_other_gpus(context: Context, *, served: bool) -> Iterator[Finding]:
-    """Whether a CUDA venv has moved to other GPUs. `served` says that no check found fault with them."""
+def check_for_other_gpus(context: Context, findings: list[Finding]) -> Iterator[Finding]:
+    """Whether a CUDA venv has moved to other GPUs. That is harmless unless `findings` has a fault of the GPU."""
     if context.manifest is None:
         return
     planned = context.manifest.plan.gpus
@@ -153,7 +140,7 @@ def check_for_other_gpus(context: Context, *, served: bool) -> Iterator[Finding]
     if all(gpu.compute_capability in known for gpu in context.visible_gpus):
         return
     seen = f"The venv was planned for {describe_gpus(planned)}. It now sees {describe_gpus(context.visible_gpus)}."
-    if served:
+    if not any(catalogue()[found.code].gpu and found.severity != "harmless" for found in findings):
         cause = "The machine has changed since the install, and the installed stack serves it too."
         yield finding("machine-changed", seen, severity="harmless", cause=cause, fix="Nothing to do.")
     else:

@@ -29,7 +29,7 @@ class ImportProbe:
 
     @property
     def not_loaded(self) -> dict[str, str]:
-        """Each library that TensorFlow asked for in vain, with the loader's reason."""
+        """Each library that TensorFlow failed to load, with the loader's reason."""
         return {name: reason for name, reason in _NOT_LOADED.findall(self.log) if "nvinfer" not in name}
 
 
@@ -71,21 +71,21 @@ def start_tensorflow(context: Context, seconds: float, *, list_gpus: bool) -> Im
 
 
 def faults_in(log: str, facts: Mapping[str, str], *, on_gpu: bool, guess: bool = False) -> list[Finding]:
-    """What a child's output shows. Off the GPU, its complaints about CUDA are expected."""
-    found = (each for each in recognise(log, facts, guess=guess) if each.severity != "harmless")
-    return [each for each in found if on_gpu or not catalogue()[each.code].gpu]
+    """The faults that TensorFlow's output shows. Unless it ran `on_gpu`, its CUDA errors are expected and ignored."""
+    faults = (found for found in recognise(log, facts, guess=guess) if found.severity != "harmless")
+    return [found for found in faults if on_gpu or not catalogue()[found.code].gpu]
 
 
 def check_start(context: Context, probe: ImportProbe, known: list[Finding]) -> Iterator[Finding]:
-    """Why TensorFlow did not start. What is `known` to be wrong with the packages needs no echo."""
+    """Why TensorFlow did not start. If a `known` fault of the packages explains that, no cause is guessed."""
     if probe.failure is None:
         return
     if probe.hung:
         yield finding("driver-hung" if probe.imported else "import-hangs", probe.failure)
         return
-    explained = has_error(each for each in known if not catalogue()[each.code].gpu)
+    explained = has_error(found for found in known if not catalogue()[found.code].gpu)
     recognised = faults_in(f"{probe.log}\n{probe.failure}", context.facts, on_gpu=probe.imported, guess=not explained)
-    recognised = [each for each in recognised if each.code != "tensorflow-missing"]  # its metadata is there
+    recognised = [found for found in recognised if found.code != "tensorflow-missing"]  # its metadata is there
     yield from recognised
     if not explained and not has_error(recognised):
         yield finding("ops-failed" if probe.imported else "import-failed", probe.failure)

@@ -26,7 +26,7 @@ _OPENED_LATER = ("libcudnn_", "libnvrtc.", "libnvJitLink.", "libcurand.", "libnc
 # Their parts only work with the same version of each other.
 _MUST_MATCH = ("libcudnn", "libnvJitLink")
 _WITH_KERNELS = re.compile(r"lib(cublas|cublasLt|cufft|curand|cusolver|cusparse|cudnn_(ops|cnn|adv)(_infer)?)\.so\.\d+")
-_DRIVER = "nvcuda.dll"
+_DRIVER_DLL = "nvcuda.dll"
 _ZLIB = "zlibwapi.dll"  # some builds of cuDNN 8 link to it, and do not bring it
 _FIRST_CUDNN_WITHOUT_ZLIB = [8, 9, 4]  # its files still hold the name
 _PART_PREFIX = "cudnn_"
@@ -38,23 +38,31 @@ def _soname(path: str | Path) -> str:
     return match[0] if match else ""
 
 
-def _same(one: str | Path, other: str | Path) -> bool:
+def _is_same_file(one: str | Path, other: str | Path) -> bool:
     try:
         return os.path.samefile(one, other)
     except OSError:
         return False
 
 
+def _wheel_files(context: Context) -> list[Path]:
+    """The wheel that Python finds first comes last, so that it wins in a dictionary."""
+    return [wheel.folder / name for wheel in reversed(context.inventory.nvidia_wheels) for name in sorted(wheel.files)]
+
+
 def _wheel_libraries(context: Context) -> dict[str, Path]:
-    """By soname. Of two wheels with the same one, that which Python finds first counts."""
-    paths = (wheel.folder / name for wheel in reversed(context.inventory.nvidia_wheels) for name in sorted(wheel.files))
-    return {_soname(path): path for path in paths if _soname(path) and path.exists()}
+    return {_soname(path): path for path in _wheel_files(context) if _soname(path) and path.exists()}
+
+
+def _shadowing(code: FindingCode, replaced: list[tuple[str, Path]], *, is_error: bool) -> Finding:
+    lines = (f"{path} is taken in place of {own}." for path, own in replaced)
+    return finding(code, "\n".join(lines), severity="error" if is_error else "warning")
 
 
 def _loaded(context: Context, probe: ImportProbe) -> list[str]:
-    """Without what LD_PRELOAD names, which is there on purpose."""
+    """The loaded libraries, except those in LD_PRELOAD, which the user chose on purpose."""
     preloaded = re.split(r"[ :]", context.env.get("LD_PRELOAD", ""))
-    return [path for path in probe.libraries if not any(_same(path, each) for each in preloaded)]
+    return [path for path in probe.libraries if not any(_is_same_file(path, other) for other in preloaded)]
 
 
 def check_loading(context: Context, probe: ImportProbe) -> Iterator[Finding]:
@@ -79,7 +87,7 @@ def check_loading(context: Context, probe: ImportProbe) -> Iterator[Finding]:
         elif _soname(name) in wheels:
             lines.append(f"{name} is in {wheels[_soname(name)].parent}, where TensorFlow does not look.")
         else:
-            other = next((each for each in wheels if each.split(".")[0] == name.split(".")[0]), None)
+            other = next((soname for soname in wheels if soname.split(".")[0] == name.split(".")[0]), None)
             lines.append(f"{name} is not installed{f', only {other}' if other else ''}.")
     cause = "TensorFlow quietly uses the CPU unless every one of its CUDA libraries loads."
     yield finding("cuda-libs-not-loadable", "\n".join(lines), cause=cause)
@@ -91,12 +99,14 @@ def check_origins(context: Context, probe: ImportProbe) -> Iterator[Finding]:
     for name in wheels.keys() - set(map(_soname, probe.libraries)):
         if name.startswith(_OPENED_LATER):
             on_path = (os.path.join(folder, name) for folder in context.folders_on("LD_LIBRARY_PATH"))
-            taken += [path for path in on_path if os.path.exists(path)][:1]
-    foreign = sorted(path for path in taken if _soname(path) in wheels and not _same(path, wheels[_soname(path)]))
+            taken += list(filter(os.path.exists, on_path))[:1]
+    foreign = sorted(
+        path for path in taken if _soname(path) in wheels and not _is_same_file(path, wheels[_soname(path)])
+    )
     if foreign:
-        lines = (f"{path} is taken in place of {wheels[_soname(path)]}." for path in foreign)
-        is_grave = any(_soname(path).startswith(_MUST_MATCH) for path in foreign)
-        yield finding("ld-library-path-shadowing", "\n".join(lines), severity="error" if is_grave else "warning")
+        replaced = [(path, wheels[_soname(path)]) for path in foreign]
+        is_error = any(_soname(path).startswith(_MUST_MATCH) for path in foreign)
+        yield _shadowing("ld-library-path-shadowing", replaced, is_error=is_error)
 
 
 def check_cudnn_version(context: Context, probe: ImportProbe) -> Iterator[Finding]:
@@ -106,9 +116,8 @@ def check_cudnn_version(context: Context, probe: ImportProbe) -> Iterator[Findin
     for path in _loaded(context, probe):
         # TensorFlow compares the major and the minor only.
         if (version := probe.cudnn.get(path)) and tuple(version[:2]) < numbers(built_with)[:2]:
-            seen = (
-                f"{path} is cuDNN {'.'.join(map(str, version))}, and {context.tensorflow} was built with {built_with}."
-            )
+            dotted = ".".join(map(str, version))
+            seen = f"{path} is cuDNN {dotted}, and {context.tensorflow} was built with {built_with}."
             yield finding("cudnn-older-than-compiled", seen)
 
 
@@ -135,7 +144,7 @@ def _lacking_code(paths: list[Path], gpu: Gpu) -> Iterator[Finding]:
     lacking = [path for path in paths if lacks_code_for(path, (major, minor))]
     if not lacking:
         return
-    built = {each for binary in read_fat_binaries(lacking[0]) for each in binary.machine_code}
+    built = {capability for binary in read_fat_binaries(lacking[0]) for capability in binary.machine_code}
     names = ", ".join(sorted(path.name for path in lacking))
     seen = f"{names} in {lacking[0].parent}: no code for the {describe_gpus((gpu,))}."
     if built and min(built) < (major, minor):
@@ -147,23 +156,19 @@ def _lacking_code(paths: list[Path], gpu: Gpu) -> Iterator[Finding]:
 
 
 def check_dlls(context: Context, probe: ImportProbe) -> Iterator[Finding]:
-    wheels = _wheel_dlls(context)
+    """The checks for native Windows."""
+    # By name, whether or not the file is still there.
+    wheels = {path.name.lower(): path for path in _wheel_files(context) if CUDA_DLL.fullmatch(path.name)}
     yield from _check_dlls_load(context, probe, wheels)
     yield from _check_dll_origins(probe, wheels)
 
 
-def _name(path: str) -> str:
+def _dll_name(path: str) -> str:
     return os.path.basename(path).lower()
 
 
-def _wheel_dlls(context: Context) -> dict[str, Path]:
-    """By name, whether or not the file is still there."""
-    paths = (wheel.folder / name for wheel in reversed(context.inventory.nvidia_wheels) for name in sorted(wheel.files))
-    return {path.name.lower(): path for path in paths if CUDA_DLL.fullmatch(path.name)}
-
-
 def _searched_folders(context: Context, probe: ImportProbe) -> list[Path]:
-    """Where Windows looks for a DLL that is asked for by name, as far as users put any there."""
+    """Where Windows looks for a DLL that is asked for by name, of the folders where users put DLLs."""
     on_path = [folder.strip('"') for folder in probe.variables.get("PATH", "").split(os.pathsep) if folder]
     return [context.target.bin, system_folder(), system_folder().parent, *map(Path, on_path)]
 
@@ -173,8 +178,8 @@ def _find(name: str, folders: list[Path]) -> Path | None:
 
 
 def _check_dlls_load(context: Context, probe: ImportProbe, wheels: dict[str, Path]) -> Iterator[Finding]:
-    if _DRIVER in probe.not_loaded:
-        yield finding("libcuda-missing", f"{_DRIVER} does not load.", fix=_NEW_DRIVER)
+    if _DRIVER_DLL in probe.not_loaded:
+        yield finding("libcuda-missing", f"{_DRIVER_DLL} does not load.", fix=_NEW_DRIVER)
         return
     folders = _searched_folders(context, probe)
     if probe.not_loaded and not probe.gpu_count:  # with a GPU listed, it was an optional one
@@ -213,21 +218,19 @@ def _needs_zlib(path: Path, probe: ImportProbe) -> bool:
     return False
 
 
-def _is_same(one: str, other: Path) -> bool:
-    with contextlib.suppress(OSError):
-        return os.path.samefile(one, other)
-    return False
-
-
 def _check_dll_origins(probe: ImportProbe, wheels: dict[str, Path]) -> Iterator[Finding]:
-    """Windows can hold two DLLs of one name, as when PyTorch brings its own. Only the lack of the wheel's counts."""
-    own = {_name(path) for path in probe.libraries if _name(path) in wheels and _is_same(path, wheels[_name(path)])}
-    foreign = [path for path in probe.libraries if _name(path) in wheels.keys() - own]
+    """Windows can hold two DLLs of one name, as when PyTorch brings its own. That is fine if the wheel's is one."""
+    own = {
+        _dll_name(path)
+        for path in probe.libraries
+        if _dll_name(path) in wheels and _is_same_file(path, wheels[_dll_name(path)])
+    }
+    foreign = [path for path in probe.libraries if _dll_name(path) in wheels.keys() - own]
     if foreign:
-        lines = (f"{path} is taken in place of {wheels[_name(path)]}." for path in foreign)
-        is_grave = any(_name(path).startswith("cudnn") for path in foreign)
-        yield finding("dll-shadowing", "\n".join(lines), severity="error" if is_grave else "warning")
-    cudnn_folders = sorted({os.path.dirname(path) for path in probe.libraries if _name(path).startswith("cudnn")})
-    if not foreign and len({os.path.normcase(folder) for folder in cudnn_folders}) > 1:
+        is_error = any(_dll_name(path).startswith("cudnn") for path in foreign)
+        yield _shadowing("dll-shadowing", [(path, wheels[_dll_name(path)]) for path in foreign], is_error=is_error)
+        return
+    cudnn_folders = sorted({os.path.dirname(path) for path in probe.libraries if _dll_name(path).startswith("cudnn")})
+    if len({os.path.normcase(folder) for folder in cudnn_folders}) > 1:
         seen = f"cuDNN's parts come from {' and '.join(cudnn_folders)}, and work only with their own version."
         yield finding("dll-shadowing", seen, severity="warning")

@@ -6,19 +6,19 @@ import io
 import itertools
 import re
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from tfsetup.model.errors import BadInput
+from tfsetup.model.errors import BadInput, CheckFailed
 from tfsetup.model.findings import catalogue, has_error, root_cause_first
 from tfsetup.model.report import Finding
 from tfsetup.system.files import guess_encoding
-from tfsetup.tools.doctor.fixes import addressed
+from tfsetup.tools.doctor.fixes import addressed, root_cause_error
 from tfsetup.tools.doctor.phrases import find_phrases, plain
-from tfsetup.tools.doctor.signatures import Facts, clue_phrases, match_signatures, read_facts, signature_phrases
+from tfsetup.tools.doctor.signatures import Facts, all_phrases, match_signatures, read_facts
 
 CHUNK_SIZE = 1 << 20
 _END_SIZE = 1 << 17  # how much of a log's end is searched for an error that is not a known one
@@ -31,8 +31,10 @@ _EXCEPTION = re.compile(r"^(?:E +)?[A-Za-z_][\w.]{0,200}(?:Error|Exception)(?::|
 _OTHER_ERROR = re.compile(
     r"(?i:^(?:error|fatal)\b|segmentation fault|core dumped|check failed)|^[EF]\d{4} |^\S+ \S+: [EF] "
 )
-# These only pass on an error that stands above them.
-_ECHO = re.compile(r"(?i)traceback|look up to see|failed to load the native|CalledProcessError|subprocess-exited")
+# These lines only repeat an error that stands above them.
+_REPEATED_ERROR = re.compile(
+    r"(?i)traceback|look up to see|failed to load the native|CalledProcessError|subprocess-exited"
+)
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Explanation:
     findings: tuple[Finding, ...]  # the root cause first
     facts: Facts
     suspect: str | None  # the line that looks like the cause, where no finding is an error
+    error: CheckFailed | None
 
 
 def explain_file(name: str) -> Explanation:
@@ -53,7 +56,7 @@ def explain_file(name: str) -> Explanation:
 
 
 def explain_stream(stream: io.BufferedIOBase) -> Explanation:
-    """It takes constant memory, and any common encoding."""
+    """Reads a log of any size in constant memory, and in any common encoding."""
     end = ""
 
     def chunks() -> Iterator[str]:
@@ -63,13 +66,13 @@ def explain_stream(stream: io.BufferedIOBase) -> Explanation:
             yield chunk
 
     findings, facts = _recognise_chunks(chunks(), {}, guess=True)
-    findings = _with_fallbacks_demoted(findings, last_exception(end))
-    suspect = None if has_error(findings) else suspect_line(end, lambda line: bool(recognise(line)))
-    return Explanation(addressed(findings), facts, suspect)
+    findings = _with_fallbacks_demoted(findings, end)
+    suspect = None if has_error(findings) else _suspect_line(end)
+    return Explanation(addressed(findings), facts, suspect, root_cause_error(findings))
 
 
 def recognise(text: str, facts: Facts | None = None, *, guess: bool = True) -> tuple[Finding, ...]:
-    """`facts` are known from elsewhere. The fixes are still to be `addressed`."""
+    """`facts` are known from elsewhere. The caller completes the fixes, with `addressed`."""
     chunks = (text[start : start + CHUNK_SIZE] for start in range(0, len(text), CHUNK_SIZE))
     return _recognise_chunks(chunks, facts or {}, guess=guess)[0]
 
@@ -82,13 +85,14 @@ def _decoded(stream: io.BufferedIOBase) -> Iterator[str]:
 
 
 def _recognise_chunks(chunks: Iterable[str], known: Facts, *, guess: bool) -> tuple[tuple[Finding, ...], Facts]:
-    seen = find_phrases([*signature_phrases(), *clue_phrases()], chunks)
+    seen = find_phrases(all_phrases(), chunks)
     facts = {**read_facts(seen), **known}
     return root_cause_first(match_signatures(seen, facts, guess=guess)), facts
 
 
-def _with_fallbacks_demoted(findings: tuple[Finding, ...], exception: str | None) -> tuple[Finding, ...]:
-    """TensorFlow complains of the GPU on every machine without one. That is not why a program then fails."""
+def _with_fallbacks_demoted(findings: tuple[Finding, ...], end: str) -> tuple[Finding, ...]:
+    """TensorFlow logs GPU errors on every machine without one. They become warnings if there is another cause."""
+    exception = next(iter(_lines_like(_EXCEPTION, end)), None)  # the last one, which ended the program
     fallbacks = [found for found in findings if catalogue()[found.code].falls_back]
     others = [found for found in findings if found not in fallbacks]
     has_other_cause = has_error(found for found in others if not catalogue()[found.code].gpu)
@@ -98,20 +102,16 @@ def _with_fallbacks_demoted(findings: tuple[Finding, ...], exception: str | None
     return root_cause_first([*others, *(replace(found, severity="warning") for found in fallbacks)])
 
 
-def last_exception(text: str) -> str | None:
-    """Python's, which is what ended the program."""
-    return next(iter(_lines_like(_EXCEPTION, text)), None)
-
-
-def suspect_line(text: str, is_known: Callable[[str], bool]) -> str | None:
+def _suspect_line(text: str) -> str | None:
+    """The line that looks like the cause, in a log whose error is not a known one."""
     lines = _lines_like(_EXCEPTION, text)[:1] or _lines_like(_OTHER_ERROR, text)[:_LINES_TO_TRY]
-    return next((line for line in lines if not is_known(line)), None)
+    return next((line for line in lines if not recognise(line)), None)
 
 
 def _lines_like(pattern: re.Pattern[str], text: str) -> list[str]:
     """The last one first."""
     lines = (_shortened(line.strip(" \t│")) for line in reversed(plain(f"\n{text}").split("\n")))
-    return [line for line in lines if pattern.search(line) and not _ECHO.search(line)]
+    return [line for line in lines if pattern.search(line) and not _REPEATED_ERROR.search(line)]
 
 
 def _shortened(line: str) -> str:

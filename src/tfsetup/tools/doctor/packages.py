@@ -17,7 +17,7 @@ from tfsetup.model.base import Strict
 from tfsetup.model.codes import FindingCode
 from tfsetup.model.findings import REPAIR, Severity, finding, installing
 from tfsetup.model.fixes import PIP, Command
-from tfsetup.model.plan import Constraint
+from tfsetup.model.plan import Constraint, PlannedAddOn
 from tfsetup.model.report import Finding
 from tfsetup.model.requirement import applies, satisfies
 from tfsetup.packages.damage import NOT_NEEDED_TO_RUN, damaged_files
@@ -60,19 +60,26 @@ def check_files(context: Context) -> Iterator[Finding]:
         yield _with_pip(found, uninstall, ("install", _pin(context.tensorflow or builds[0])))
         return
     wheels = context.inventory.nvidia_wheels if context.accelerator is CUDA else ()
+    yield from _check_shared_libraries(wheels)
+    needed = (context.inventory.get(constraint.package) for constraint in _declared_constraints(context))
+    for package in (*builds, *wheels, *filter(None, needed)):
+        yield from _check_damage(package, context)
+
+
+def _check_shared_libraries(wheels: tuple[Package, ...]) -> Iterator[Finding]:
     for one, other in itertools.combinations(wheels, 2):
         shared = sorted(filter(_LIBRARY.fullmatch, one.files.keys() & other.files.keys()))
         if shared and one.folder == other.folder:
-            seen = f"{one} and {other} both own {shared[0]}."
-            yield finding("nvidia-wheels-mixed-cuda-majors", seen)
-    needed = (context.inventory.get(bound.package) for bound in _declared_bounds(context))
-    for package in (*builds, *wheels, *filter(None, needed)):
-        neighbours = (each for each in context.inventory.packages if each.folder == package.folder)
-        gone = [path for path in damaged_files(package, neighbours) if not NOT_NEEDED_TO_RUN.search(path)]
-        if gone and not package.from_conda:  # conda moves files after RECORD is written
-            others = f" and {len(gone) - 1} more of its files" if len(gone) > 1 else ""
-            found = finding("package-files-missing", f"{package} has lost all or part of {gone[0]}{others}.")
-            yield _with_pip(found, ("install", "--force-reinstall", "--no-deps", _pin(package)))
+            yield finding("nvidia-wheels-mixed-cuda-majors", f"{one} and {other} both own {shared[0]}.")
+
+
+def _check_damage(package: Package, context: Context) -> Iterator[Finding]:
+    neighbours = (other for other in context.inventory.packages if other.folder == package.folder)
+    gone = [path for path in damaged_files(package, neighbours) if not NOT_NEEDED_TO_RUN.search(path)]
+    if gone and not package.from_conda:  # conda moves files after RECORD is written
+        others = f" and {len(gone) - 1} more of its files" if len(gone) > 1 else ""
+        found = finding("package-files-missing", f"{package} has lost all or part of {gone[0]}{others}.")
+        yield _with_pip(found, ("install", "--force-reinstall", "--no-deps", _pin(package)))
 
 
 def check_stack(context: Context) -> Iterator[Finding]:
@@ -91,31 +98,32 @@ def check_versions(context: Context) -> Iterator[Finding]:
     if context.tensorflow is None or len({build.version for build in context.inventory.tensorflow_builds}) > 1:
         return
     judged: set[str] = set()
-    declared = list(_declared_bounds(context))
-    for bound in (*_recipe_bounds(context), *declared):
-        package = context.inventory.get(bound.package)
-        state = _state(package, SpecifierSet(bound.versions))
-        if state is None or bound.package in judged or (state == "missing" and bound not in declared):
+    declared = list(_declared_constraints(context))
+    for constraint in (*_recipe_constraints(context), *declared):
+        package = context.inventory.get(constraint.package)
+        state = _state(package, SpecifierSet(constraint.versions))
+        if state is None or constraint.package in judged or (state == "missing" and constraint not in declared):
             continue
-        judged.add(bound.package)
-        yield _version_finding(context, bound, package, state)
+        judged.add(constraint.package)
+        yield _version_finding(context, constraint, package, state)
 
 
 def check_add_ons(context: Context) -> Iterator[Finding]:
     """What the installed add-ons need and do not declare."""
+    installed = context.inventory.by_name
+    installed_versions = {name: package.version for name, package in installed.items()}
     for add_on in context.recipe.add_ons if context.recipe else ():
-        installed = context.inventory.get(add_on.package)
-        if installed is None or (add_on.versions and not satisfies(installed.version, add_on.versions)):
+        if not PlannedAddOn(add_on.package, versions=add_on.versions).is_among(installed_versions):
             continue
         for name, versions in add_on.needs.items():
-            package = context.inventory.get(name)
+            package = installed.get(name)
             if _state(package, SpecifierSet(versions)):
                 has = f"{package} is installed" if package else f"{name} is not installed"
-                seen = f"{has}, and {installed} needs {name}{versions}: {add_on.reason.rstrip('.')}."
+                seen = f"{has}, and {installed[add_on.package]} needs {name}{versions}: {add_on.reason.rstrip('.')}."
                 yield finding("add-on-needs-another-version", seen, fix=installing([name + versions]))
 
 
-def _declared_bounds(context: Context) -> Iterator[Constraint]:
+def _declared_constraints(context: Context) -> Iterator[Constraint]:
     build = context.tensorflow
     if build is None or build.from_conda:  # conda has its own record of what a package needs
         return
@@ -124,7 +132,7 @@ def _declared_bounds(context: Context) -> Iterator[Constraint]:
             yield Constraint(requirement.name, str(requirement.specifier), "its own metadata says so")
 
 
-def _recipe_bounds(context: Context) -> Iterator[Constraint]:
+def _recipe_constraints(context: Context) -> Iterator[Constraint]:
     for gpu in (None, *(context.served_gpus if context.accelerator is CUDA else ())):
         if verdict := context.judged_by_planner(gpu):
             yield from verdict.limits
@@ -140,38 +148,38 @@ def _state(package: Package | None, allowed: SpecifierSet) -> State | None:
     return "old" if is_floor else "new"
 
 
-def _version_finding(context: Context, bound: Constraint, package: Package | None, state: State) -> Finding:
-    excluded = bound.versions == "<0"
-    need = "cannot be used with it" if excluded else f"needs {bound.package}{bound.versions}"
-    installed = f"{package} is installed" if package else f"{bound.package} is not installed"
-    seen = f"{installed}, and {context.tensorflow} {need}: {bound.reason.rstrip('.')}."
-    about_it = (each for each in rules() if (each.package, each.state) == (bound.package, state))
-    rule = next((each for each in about_it if _holds(each, context)), None)
-    torch = context.inventory.get("torch")
-    if (
-        torch
-        and package
-        and package.name.startswith("nvidia-")
-        and not context.inventory.stack
-        and _pins(torch, package)
-    ):
+def _version_finding(context: Context, constraint: Constraint, package: Package | None, state: State) -> Finding:
+    excluded = constraint.versions == "<0"
+    need = "cannot be used with it" if excluded else f"needs {constraint.package}{constraint.versions}"
+    installed = f"{package} is installed" if package else f"{constraint.package} is not installed"
+    seen = f"{installed}, and {context.tensorflow} {need}: {constraint.reason.rstrip('.')}."
+    rule = _rule_for(constraint.package, state, context)
+    if torch := _torch_that_requires(package, context):
         seen += f" {torch} asks for that version."
         return finding("torch-replaces-nvidia-wheels", seen, severity="error" if rule else "warning")
     found = finding(rule.code, seen, severity=rule.severity) if rule else finding("dependency-conflict", seen)
-    by_hand = ("uninstall", "-y", bound.package) if excluded else ("install", bound.package + bound.versions)
+    by_hand = (
+        ("uninstall", "-y", constraint.package) if excluded else ("install", constraint.package + constraint.versions)
+    )
     return _with_pip(found, by_hand)
 
 
-def _pins(owner: Package, package: Package) -> bool:
-    return any(each.name == package.name and package.version in each.specifier for each in owner.requirements)
+def _torch_that_requires(package: Package | None, context: Context) -> Package | None:
+    """PyTorch, if `package` is an NVIDIA wheel that it shares with TensorFlow, in the version that it requires."""
+    torch = context.inventory.get("torch")
+    if torch is None or package is None or not package.name.startswith("nvidia-") or context.inventory.stack:
+        return None
+    specifiers = (requirement.specifier for requirement in torch.requirements if requirement.name == package.name)
+    return torch if any(package.version in specifier for specifier in specifiers) else None
 
 
-def _holds(rule: Rule, context: Context) -> bool:
+def _rule_for(package_name: str, state: State, context: Context) -> Rule | None:
     def is_installed(name: str, versions: str) -> bool:
         package = context.tensorflow if name == "tensorflow" else context.inventory.get(name)
-        return package is not None and SpecifierSet(versions).contains(package.version, prereleases=True)
+        return package is not None and satisfies(package.version, versions)
 
-    return all(is_installed(name, versions) for name, versions in rule.when.items())
+    about_it = (rule for rule in rules() if (rule.package, rule.state) == (package_name, state))
+    return next((rule for rule in about_it if all(itertools.starmap(is_installed, rule.when.items()))), None)
 
 
 def _pin(package: Package) -> str:
@@ -179,7 +187,9 @@ def _pin(package: Package) -> str:
 
 
 def _with_pip(found: Finding, *pip_commands: tuple[str, ...]) -> Finding:
-    """With the exact repair by pip in place of the general one, for where `--fix` cannot help."""
+    """Replaces the catalogue's pip commands with exact ones, for environments that `--fix` cannot repair."""
     exact = [Command("Then" if index else "", words, PIP) for index, words in enumerate(pip_commands)]
     general = {command.arguments for command in found.commands if command.program == PIP}
-    return replace(found, commands=(*exact, *(each for each in found.commands if each.arguments not in general)))
+    return replace(
+        found, commands=(*exact, *(command for command in found.commands if command.arguments not in general))
+    )

@@ -1,7 +1,6 @@
 """Turns findings into the smallest install that cures them."""
 
 import dataclasses
-from dataclasses import dataclass
 
 from msgspec.structs import replace
 
@@ -10,7 +9,6 @@ from tfsetup.environment.venv import Venv
 from tfsetup.install.outcome import Outcome
 from tfsetup.install.workflow import install, preview
 from tfsetup.model.base import minor_of
-from tfsetup.model.codes import FindingCode
 from tfsetup.model.errors import NothingFits
 from tfsetup.model.findings import has_error, is_repairable
 from tfsetup.model.fixes import Command
@@ -18,44 +16,34 @@ from tfsetup.model.progress import Progress
 from tfsetup.model.request import Request
 from tfsetup.request.merge import merge_request
 from tfsetup.request.options import InstallOptions
-from tfsetup.tools.doctor.context import Context, nearest_plan
-from tfsetup.tools.doctor.examine import Examination, examine
-from tfsetup.tools.doctor.explain import explain_failure
+from tfsetup.tools.doctor.context import Context
+from tfsetup.tools.doctor.examine import Examination, examine, explain_failure
 
 
-@dataclass(frozen=True)
-class ProposedRepair:
-    options: InstallOptions
-    preview: Outcome
-
-
-@dataclass(frozen=True)
-class Repaired:
-    outcome: Outcome
-    exam: Examination  # the one that holds afterwards
-    fixed: tuple[FindingCode, ...]
-
-
-def propose_repair(exam: Examination, venv: Venv, options: InstallOptions, progress: Progress) -> ProposedRepair | None:
-    """None if no change to the venv's packages or hooks would help."""
+def propose_repair(
+    exam: Examination, venv: Venv, options: InstallOptions, progress: Progress
+) -> tuple[InstallOptions, Outcome] | None:
+    """The repair's options, and what they would change. None if no change to the packages or hooks would help."""
     repair = _repair_options(exam, options)
     if repair is None:
         return None
     planned = preview(venv, repair, exam.machine, progress)
-    return ProposedRepair(repair, planned) if planned.changed else None
+    return (repair, planned) if planned.changed else None
 
 
-def apply_repair(proposed: ProposedRepair, before: Examination, progress: Progress, seconds: float) -> Repaired:
-    outcome = install(proposed.preview.venv, proposed.options, before.machine, progress, explain_failure)
+def apply_repair(
+    before: Examination, venv: Venv, repair: InstallOptions, progress: Progress, seconds: float
+) -> tuple[Outcome, Examination]:
+    """Installs the repair, and examines the venv again."""
+    outcome = install(venv, repair, before.machine, progress, explain_failure)
     if outcome.kept_old_venv:
         collected = [*before.collected, *outcome.findings]
-        return Repaired(outcome, dataclasses.replace(before, verification=outcome.verify, collected=collected), ())
-    after = examine(before.target, before.machine, progress, run_ops=False, seconds=seconds)
+        return outcome, dataclasses.replace(before, verification=outcome.verify, collected=collected)
+    after = examine(venv, before.machine, progress, run_ops=False, seconds=seconds)
     after.verification = outcome.verify
     if not has_error(after.collected):
         after.collected += outcome.findings
-    remaining = {found.code for found in after.faults}
-    return Repaired(outcome, after, tuple(found.code for found in before.faults if found.code not in remaining))
+    return outcome, after
 
 
 def _repair_options(exam: Examination, options: InstallOptions) -> InstallOptions | None:
@@ -79,7 +67,7 @@ def _repair_options(exam: Examination, options: InstallOptions) -> InstallOption
 
 
 def _kind_of_venv(context: Context) -> Request:
-    """A venv stays a CPU one or a GPU one. A manifest says which by itself."""
+    """The request that keeps a CPU venv on the CPU, and a GPU venv on the GPU. A manifest already holds that."""
     machine = context.machine
     if context.manifest or context.tensorflow is None or context.why_without_cuda:
         return Request()
@@ -99,6 +87,6 @@ def _other_release(context: Context, options: InstallOptions) -> str | None:
     if context.manifest and accelerator_of(context.manifest.plan).is_gpu:
         request = replace(request, target="gpu")
     described = context.manifest.described_machines if context.manifest else ()
-    plan = nearest_plan(context, request, described)
+    plan = context.nearest_plan(request, described)
     minor = minor_of(plan.tensorflow) if plan else installed  # without a plan, the install will say why nothing fits
     return None if minor == installed else f"=={minor}.*"

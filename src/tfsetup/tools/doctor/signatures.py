@@ -53,23 +53,26 @@ def signatures() -> tuple[Signature, ...]:
     return tuple(signature for path in files for signature in load_data(path, _Signatures).spelled_out())
 
 
-def signature_phrases() -> list[str]:
-    return [phrase for each in signatures() for phrase in (*each.phrases, *each.needs, *each.unless)]
+def all_phrases() -> Iterator[str]:
+    for signature in signatures():
+        yield from (*signature.phrases, *signature.needs, *signature.unless)
+    for clue in _clues():
+        yield from clue.phrases
 
 
 def match_signatures(seen: Mapping[str, Match], facts: Facts, *, guess: bool) -> Iterator[Finding]:
     """Without `guess`, ambiguous messages are passed over."""
-    matched = [(each, evidence) for each in signatures() if (evidence := _evidence(each, seen, facts))]
-    certain = {each.code for each, _ in matched if each.code}
+    matched = [(signature, evidence) for signature in signatures() if (evidence := _evidence(signature, seen, facts))]
+    certain = {signature.code for signature, _ in matched if signature.code}
     for signature, evidence in matched:
         if not certain.isdisjoint(signature.candidates + signature.explained_by):
             continue
         own_facts = {**facts, **_captured(signature, evidence)}
         if signature.code:
-            found = [_finding_of(signature, signature.code, evidence)]
+            findings = [_finding_of(signature, signature.code, evidence)]
         else:
-            found = list(_candidates(signature, evidence, own_facts)) if guess else []
-        yield from (with_facts(each, with_derived(own_facts)) for each in found)
+            findings = list(_candidates(signature, evidence, own_facts)) if guess else []
+        yield from (with_facts(found, _with_derived(own_facts)) for found in findings)
 
 
 def _evidence(signature: Signature, seen: Mapping[str, Match], facts: Facts) -> str | None:
@@ -77,9 +80,9 @@ def _evidence(signature: Signature, seen: Mapping[str, Match], facts: Facts) -> 
         return None
     if signature.needs and not any(phrase in seen for phrase in signature.needs):
         return None
-    if signature.when and not holds(signature.when, facts):
+    if signature.when and not _holds(signature.when, facts):
         return None
-    return next((sighting.lines for phrase, sighting in seen.items() if phrase in signature.phrases), None)
+    return next((occurrence.lines for phrase, occurrence in seen.items() if phrase in signature.phrases), None)
 
 
 def _captured(signature: Signature, evidence: str) -> dict[str, str]:
@@ -98,7 +101,7 @@ def _finding_of(signature: Signature, code: FindingCode, evidence: str) -> Findi
 
 def _candidates(signature: Signature, evidence: str, facts: Facts) -> Iterator[Finding]:
     """A cause that the log's facts rule out is dropped, and one that they point to comes first."""
-    verdicts = {code: holds(catalogue()[code].only, facts) for code in signature.candidates}
+    verdicts = {code: _holds(catalogue()[code].only, facts) for code in signature.candidates}
     possible = [code for code, verdict in verdicts.items() if verdict is not False]
     possible.sort(key=lambda code: not (catalogue()[code].only and verdicts[code]))
     for rank, code in enumerate(possible):
@@ -126,22 +129,18 @@ def _clues() -> tuple[_Clue, ...]:
     return load_data(Path(__file__).parent / "data" / "clues.toml", _Clues).clues
 
 
-def clue_phrases() -> list[str]:
-    return [phrase for clue in _clues() for phrase in clue.phrases]
-
-
 def read_facts(seen: Mapping[str, Match]) -> Facts:
     """A fact on which the clues disagree stays unknown."""
     values: dict[str, set[str]] = {}
     for clue in _clues():
-        for sighting in filter(None, map(seen.get, clue.phrases)):
-            if match := re.search(clue.pattern, sighting.squashed):
+        for occurrence in filter(None, map(seen.get, clue.phrases)):
+            if match := re.search(clue.pattern, occurrence.squashed):
                 values.setdefault(clue.fact, set()).add(clue.value or match[1])
     return {fact: min(found) for fact, found in values.items() if len(found) == 1}
 
 
-def holds(conditions: Mapping[str, str], facts: Facts) -> bool | None:
-    """None if no fact is against the conditions, and some are not known."""
+def _holds(conditions: Mapping[str, str], facts: Facts) -> bool | None:
+    """Whether the facts meet the conditions. None if that depends on a fact that is not known."""
     verdicts = [_meets(facts[name], wanted) if name in facts else None for name, wanted in conditions.items()]
     if False in verdicts:
         return False
@@ -152,8 +151,8 @@ def _meets(value: str, wanted: str) -> bool:
     return value == wanted if wanted.isalpha() else value in SpecifierSet(wanted)
 
 
-def with_derived(facts: Facts) -> Facts:
-    """With the placeholders of fixes that follow from the facts."""
+def _with_derived(facts: Facts) -> Facts:
+    """Adds the values that fixes need and that follow from the facts."""
     derived = dict(facts)
     release = facts.get("release")
     if facts.get("system", "linux") == "linux" and (release is None or release in _WITH_A_WORKING_EXTRA):
@@ -166,4 +165,5 @@ def with_derived(facts: Facts) -> Facts:
 @functools.cache
 def _pythons_of(release: str) -> list[str]:
     recipes = (recipe for recipe in load_recipes().releases if recipe.minor == release)
-    return sorted({python for recipe in recipes for each in recipe.platforms for python in each.pythons}, key=numbers)
+    platforms = (platform for recipe in recipes for platform in recipe.platforms)
+    return sorted({python for platform in platforms for python in platform.pythons}, key=numbers)

@@ -7,10 +7,13 @@ from msgspec.structs import replace
 
 from tfsetup import __version__
 from tfsetup.model.base import map_strings
+from tfsetup.model.fixes import Step, fix_text
 from tfsetup.model.machine import Machine
 from tfsetup.model.report import Finding
 from tfsetup.model.requirement import TENSORFLOW_BUILDS
+from tfsetup.system.quoting import command_line
 from tfsetup.tools.doctor.anonymous import anonymiser
+from tfsetup.tools.doctor.context import Context
 from tfsetup.tools.doctor.examine import Examination
 from tfsetup.tools.doctor.hardware import describe_gpus
 
@@ -37,6 +40,10 @@ def layers(exam: Examination) -> Iterator[Row]:
         yield "Import", "works" if probe.imported else "fails"
         yield from (("Library", path) for path in probe.libraries)
         yield from (("Library", f"{name} does not load") for name in probe.not_loaded if probe.gpu_count is not None)
+    yield from _xla_and_ops(exam)
+
+
+def _xla_and_ops(exam: Examination) -> Iterator[Row]:
     if compiler := exam.compiler:
         yield "ptxas", f"{compiler.version} at {compiler.ptxas}" if compiler.ptxas else "not found"
         yield "libdevice", str(compiler.libdevice or "not found")
@@ -54,8 +61,15 @@ def _describe_system(machine: Machine) -> str:
 def anonymous_report(findings: Sequence[Finding], exam: Examination | None) -> tuple[tuple[Finding, ...], str]:
     """The findings without names, and the bug report."""
     anonymise = anonymiser()
-    masked = tuple(replace(map_strings(each, anonymise), code=each.code, severity=each.severity) for each in findings)
-    return masked, _bug_report(findings, exam, anonymise)
+    masked = (replace(map_strings(found, anonymise), code=found.code, severity=found.severity) for found in findings)
+    return tuple(masked), _bug_report(findings, exam, anonymise)
+
+
+def anonymous_step(step: Step) -> Step:
+    """A command with a masked name can no longer be run, so it becomes text."""
+    text = fix_text([step], command_line)
+    masked = anonymiser()(text)
+    return step if masked == text else masked
 
 
 def _bug_report(findings: Sequence[Finding], exam: Examination | None, anonymise: Callable[[str], str]) -> str:
@@ -79,29 +93,21 @@ def _bug_report(findings: Sequence[Finding], exam: Examination | None, anonymise
 
 def _details(exam: Examination) -> Iterator[tuple[str, list[str]]]:
     yield "Environment", [f"{name:<10} {text}" for name, text in layers(exam)]
-    if context := exam.context:
-        names = {*_NOTABLE, *TENSORFLOW_BUILDS}
-        shown = (
-            each
-            for each in context.inventory.packages
-            if each.name in names or _NOTABLE_IN_A_REPORT.fullmatch(each.name)
-        )
-        yield "CUDA stack", [f"{package.name}=={package.version}" for package in context.inventory.stack]
-        yield "Packages", [f"{package.name}=={package.version}" for package in shown]
-        yield (
-            "Variables",
-            [f"{name}={value}" for name, value in sorted(context.env.items()) if _VARIABLES.fullmatch(name)],
-        )
-        if manifest := context.manifest:
-            plan = manifest.plan
-            yield (
-                "Install",
-                [f"tfsetup {manifest.tfsetup}: TensorFlow {plan.tensorflow}, {plan.backend}, {manifest.state}"],
-            )
+    if exam.context:
+        yield from _installed(exam.context)
     if report := exam.verification:
-        ran = (each for each in report.checks if each.ran)
-        yield (
-            "Checks",
-            [f"{'ok' if each.ok else 'FAILED'}: {each.name} on {each.device}: {each.detail}" for each in ran],
-        )
+        ran = (check for check in report.checks if check.ran)
+        lines = [f"{'ok' if check.ok else 'FAILED'}: {check.name} on {check.device}: {check.detail}" for check in ran]
+        yield "Checks", lines
         yield "TensorFlow's log", list(report.log_excerpt)
+
+
+def _installed(context: Context) -> Iterator[tuple[str, list[str]]]:
+    names, packages = {*_NOTABLE, *TENSORFLOW_BUILDS}, context.inventory.packages
+    shown = (package for package in packages if package.name in names or _NOTABLE_IN_A_REPORT.fullmatch(package.name))
+    yield "CUDA stack", [f"{package.name}=={package.version}" for package in context.inventory.stack]
+    yield "Packages", [f"{package.name}=={package.version}" for package in shown]
+    yield "Variables", [f"{name}={context.env[name]}" for name in sorted(context.env) if _VARIABLES.fullmatch(name)]
+    if manifest := context.manifest:
+        release = f"TensorFlow {manifest.plan.tensorflow}"
+        yield "Install", [f"tfsetup {manifest.tfsetup}: {release}, {manifest.plan.backend}, {manifest.state}"]

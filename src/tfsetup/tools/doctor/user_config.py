@@ -1,4 +1,4 @@
-"""What lies around the packages: the working folder, Keras' settings, and tfsetup's own hook."""
+"""Checks what is not a package: the venv's location, the working folder, Keras' settings and tfsetup's hook."""
 
 import contextlib
 import json
@@ -33,7 +33,7 @@ def check_local_files(context: Context) -> Iterator[Finding]:
     installed_in = {
         package.folder for package in context.inventory.packages if package.name.startswith(_IMPORTED_NAMES)
     }
-    for folder in (Path(os.path.realpath(each)) for each in folders):
+    for folder in map(Path, map(os.path.realpath, folders)):
         for name in _IMPORTED_NAMES if folder not in installed_in else ():
             module, package = folder / f"{name}.py", folder / name
             own = module if os.path.isfile(module) else package if os.path.isfile(package / "__init__.py") else None

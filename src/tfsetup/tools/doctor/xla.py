@@ -60,24 +60,32 @@ def _search_rules() -> _SearchRules:
 
 
 def find_compiler(context: Context, probe: ImportProbe, release: tuple[int, ...]) -> Compiler:
-    flags = _DATA_DIR_FLAG.findall(probe.variables.get("XLA_FLAGS", ""))
-    data_dirs = [Path(re.sub(r"\\(.)", r"\1", double) or single or bare) for double, single, bare in flags[-1:]]
-    roots = list(_roots(context, probe, release))
+    data_dirs, roots = _data_dirs(probe), list(_roots(context, probe, release))
+    libdevice = next(filter(os.path.isfile, (root / _LIBDEVICE for root in (*data_dirs, *roots))), None)
     on_path = [Path(folder) for folder in probe.variables.get("PATH", "").split(os.pathsep) if folder]
     # Activation would put the venv's bin on PATH, and TensorFlow's own guide links ptxas there.
-    folders = [*(each / "bin" for each in data_dirs), *on_path, *(each / "bin" for each in roots), context.target.bin]
-    libdevice = next((each / _LIBDEVICE for each in (*data_dirs, *roots) if os.path.isfile(each / _LIBDEVICE)), None)
+    folders = [*(root / "bin" for root in data_dirs), *on_path, *(root / "bin" for root in roots), context.target.bin]
     skipped = None
     for ptxas in dict.fromkeys(folder / _PTXAS for folder in folders):
         if not (version := _version_of(ptxas)):
             continue
-        applying = (each for each in _search_rules().refused if release >= numbers(each.since))
-        refusal = next((each for each in applying if version in SpecifierSet(each.ptxas)), None)
+        refusal = _refusal(version, release)
         compiler = Compiler(ptxas, version, refusal.code if refusal else None, libdevice)
         if refusal is None or release < numbers(refusal.skipped_since):
             return compiler
         skipped = skipped or compiler
     return skipped or Compiler(None, None, None, libdevice)
+
+
+def _data_dirs(probe: ImportProbe) -> list[Path]:
+    """The folder of the last --xla_gpu_cuda_data_dir, if XLA_FLAGS has one."""
+    flags = _DATA_DIR_FLAG.findall(probe.variables.get("XLA_FLAGS", ""))
+    return [Path(re.sub(r"\\(.)", r"\1", double) or single or bare) for double, single, bare in flags[-1:]]
+
+
+def _refusal(ptxas_version: str, release: tuple[int, ...]) -> _Refusal | None:
+    rules = (rule for rule in _search_rules().refused if release >= numbers(rule.since))
+    return next((rule for rule in rules if ptxas_version in SpecifierSet(rule.ptxas)), None)
 
 
 def _roots(context: Context, probe: ImportProbe, release: tuple[int, ...]) -> Iterator[Path]:
@@ -98,7 +106,7 @@ def _version_of(ptxas: Path) -> str | None:
 
 
 def check_compiler(context: Context, compiler: Compiler) -> Iterator[Finding]:
-    # Other builds have a toolkit's path compiled in, so for them only the ops can tell that nothing is found.
+    # A build without a recipe may have a toolkit's path compiled in. Only its ops can show that a file is missing.
     if context.recipe and compiler.libdevice is None:
         yield finding("libdevice-missing", f"None of the folders that XLA searches holds {_LIBDEVICE}.")
     if compiler.ptxas is None:

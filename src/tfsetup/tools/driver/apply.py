@@ -14,11 +14,10 @@ from tfsetup.model.base import numbers
 from tfsetup.model.errors import BadInput, InstallFailed, RebootNeeded
 from tfsetup.model.machine import Machine
 from tfsetup.model.progress import Progress
-from tfsetup.recipes.load import driver_table
 from tfsetup.system import process
 from tfsetup.system.process import Finished
 from tfsetup.tools.driver.choose import DriverPlan, has_working_driver
-from tfsetup.tools.driver.table import Step, load_routes
+from tfsetup.tools.driver.table import Step
 
 _SECONDS_PER_COMMAND = 3600  # DKMS compiles for a long time on a small VM
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
@@ -73,7 +72,7 @@ class System:
 
 @dataclass(frozen=True)
 class _TransientFailure:
-    """A failure that ends by itself."""
+    """A failure that goes away after a wait."""
 
     pattern: str
     tries: int
@@ -91,20 +90,21 @@ _TRANSIENT = (
 )
 
 
-def apply_plan(plan: DriverPlan, machine: Machine, system: System, progress: Progress) -> None:
-    """Return once the driver works. Raises RebootNeeded or InstallFailed otherwise."""
+def apply_plan(plan: DriverPlan, machine: Machine, system: System, progress: Progress) -> Machine:
+    """Returns the machine as it is once the driver works. Otherwise it raises RebootNeeded or InstallFailed."""
     reason = plan.reboot
     for step in plan.steps:
         if _run_step(step, system, progress):
             reason = "a newer kernel was installed"
-    reason = reason or _start(plan, system, progress)
     if reason is None:
-        system.remove_note()
-        return
+        afterwards, reason = _start(plan, system, progress)
+        if reason is None:
+            system.remove_note()
+            return afterwards
     raise _reboot_or_failure(plan, machine, system, reason)
 
 
-def _run_patiently(command: str, system: System, progress: Progress) -> Finished:
+def _run_with_retries(command: str, system: System, progress: Progress) -> Finished:
     tries = dict.fromkeys(_TRANSIENT, 0)
     while True:
         finished = system.run(command, progress.detail)
@@ -132,11 +132,11 @@ def _run_step(step: Step, system: System, progress: Progress) -> bool:
     progress.step(step.title)
     has_new_kernel = False
     for command in step.commands:
-        finished = _run_patiently(command, system, progress)
+        finished = _run_with_retries(command, system, progress)
         if not finished.ok and step.otherwise and _is_package_missing(finished):
             progress.warn("The mirror no longer has the packages for the running kernel. Installing the newest kernel.")
             command, has_new_kernel = step.otherwise, True
-            finished = _run_patiently(command, system, progress)
+            finished = _run_with_retries(command, system, progress)
         if not finished.ok:
             cure = "Free some space" if _OUT_OF_SPACE.search(finished.stdout) else "Fix that"
             raise InstallFailed(
@@ -148,9 +148,9 @@ def _run_step(step: Step, system: System, progress: Progress) -> bool:
 
 
 def _works(plan: DriverPlan, machine: Machine) -> bool:
-    """The old driver may still be the loaded one."""
+    """Whether the new driver works. The old one may still be loaded, and that does not count."""
     is_replaced = plan.branch is None or (machine.driver and numbers(machine.driver.version)[0] >= plan.branch)
-    return bool(is_replaced) and has_working_driver(machine, load_routes(), driver_table())
+    return bool(is_replaced) and has_working_driver(machine)
 
 
 def _run_until_failure(step: Step, system: System, progress: Progress) -> str:
@@ -164,8 +164,8 @@ def _run_until_failure(step: Step, system: System, progress: Progress) -> str:
     return ""
 
 
-def _start(plan: DriverPlan, system: System, progress: Progress) -> str | None:
-    """None if the driver now works, or else what is wrong."""
+def _start(plan: DriverPlan, system: System, progress: Progress) -> tuple[Machine, str | None]:
+    """Starts the driver. Returns the machine afterwards, and what is wrong if the driver does not work."""
     complaint = ""
     for step in plan.start:
         progress.step(step.title)
@@ -173,13 +173,13 @@ def _start(plan: DriverPlan, system: System, progress: Progress) -> str | None:
     for _ in range(_TRIES_FOR_FABRIC):
         machine = system.detect()
         if _works(plan, machine):
-            return None
+            return machine, None
         if complaint or not machine.driver_fault or machine.driver_fault.code != "fabric-manager-not-running":
             break
         progress.detail("waiting for Fabric Manager")
         system.pause(_SECONDS_BETWEEN_TRIES)
     fault = f"\n{machine.driver_fault.message}" if machine.driver_fault else ""
-    return f"the driver is installed but has not started{complaint or fault}"
+    return machine, f"the driver is installed but has not started{complaint or fault}"
 
 
 def _reboot_or_failure(plan: DriverPlan, machine: Machine, system: System, reason: str) -> RebootNeeded | InstallFailed:

@@ -1,4 +1,4 @@
-"""Decides which driver a machine gets, and by which steps. Pure: no file, process or network."""
+"""Decides which driver a machine gets, and by which steps. It runs nothing, and reads only tfsetup's own tables."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -8,7 +8,6 @@ from tfsetup.model.codes import stored_code
 from tfsetup.model.errors import NothingFits
 from tfsetup.model.fixes import Command
 from tfsetup.model.machine import Machine
-from tfsetup.recipes.schema import DriverTable
 from tfsetup.tools.driver.needs import (
     Need,
     matches,
@@ -28,6 +27,7 @@ from tfsetup.tools.driver.table import (
     Step,
     Table,
     fill_steps,
+    load_routes,
     machine_words,
 )
 
@@ -53,29 +53,27 @@ class DriverPlan(Value, frozen=True):
     warnings: tuple[str, ...] = ()
 
 
-def has_working_driver(machine: Machine, table: Table, drivers: DriverTable) -> bool:
+def has_working_driver(machine: Machine) -> bool:
     """Whether CUDA starts, with a driver that suits the most capable GPU."""
     if machine.driver is None or machine.driver_fault or not machine.nvidia_gpus:
         return False
     try:
-        return needs_of(machine, table, drivers)[0].is_met_by(machine.driver.version)
+        return needs_of(machine)[0].is_met_by(machine.driver.version)
     except NothingFits:
         return True  # The driver knows a GPU that the table does not.
 
 
-def plan_driver(
-    machine: Machine, table: Table, drivers: DriverTable, *, upgrade: bool = False, own_key: bool = False
-) -> DriverPlan:
-    working = machine.driver if has_working_driver(machine, table, drivers) else None
+def plan_driver(machine: Machine, *, upgrade: bool = False, own_key: bool = False) -> DriverPlan:
+    working = machine.driver if has_working_driver(machine) else None
     if working and not upgrade:
-        return _leave_alone(working.version, _newer_branch(machine, table, drivers, working.version))
+        return _leave_alone(working.version, _newer_branch(machine, working.version))
     refuse_platform(machine)
     if machine.driver_fault and machine.driver_fault.code == _CURED_BY_REBOOT:
         reason = "the loaded module and the driver's libraries have different versions"
         return DriverPlan("reboot", ("A driver is installed already.",), reboot=reason)
     refuse_without_gpu(machine)
-    _refuse_other_faults(machine, table, drivers)
-    plan = _plan_install(machine, table, drivers, own_key)
+    _refuse_other_faults(machine)
+    plan = _plan_install(machine, own_key)
     if working and plan.branch and numbers(working.version)[0] >= plan.branch:
         return _leave_alone(working.version, None)
     return plan
@@ -88,26 +86,25 @@ def _leave_alone(version: str, newer_branch: int | None) -> DriverPlan:
     return DriverPlan("none", tuple(reasons))
 
 
-def _newer_branch(machine: Machine, table: Table, drivers: DriverTable, version: str) -> int | None:
+def _newer_branch(machine: Machine, version: str) -> int | None:
     try:
         refuse_platform(machine)
-        branch = _plan_install(machine, table, drivers, own_key=False).branch
+        branch = _plan_install(machine, own_key=False).branch
     except NothingFits:
         return None
     return branch if branch and branch > numbers(version)[0] else None
 
 
-def _refuse_other_faults(machine: Machine, table: Table, drivers: DriverTable) -> None:
-    """A driver of the right branch is not replaced for a fault that lies elsewhere."""
+def _refuse_other_faults(machine: Machine) -> None:
+    """Refuses to replace a suitable driver when the fault has another cause."""
     fault, driver = machine.driver_fault, machine.driver
     if not fault or not driver or fault.code in _CURED_BY_PACKAGES:
         return
-    need = needs_of(machine, table, drivers)[0]
+    need = needs_of(machine)[0]
     may_be_wrong_module = fault.code == "gpu-not-visible" and len(need.generation.modules) == 1
     if need.is_met_by(driver.version) and not may_be_wrong_module:
-        raise NothingFits(
-            stored_code(fault.code), f"{fault.message}\nDriver {driver.version} suits the GPU, and stays.", fault.fix
-        )
+        message = f"{fault.message}\nDriver {driver.version} suits the GPU, and stays."
+        raise NothingFits(stored_code(fault.code), message, fault.fix)
 
 
 def _fabric(machine: Machine, needs: Sequence[Need], table: Table) -> Fabric:
@@ -130,7 +127,7 @@ def _modules(route: Route, needs: Sequence[Need]) -> list[Module]:
 def _choose_route(
     machine: Machine, distro: str, needs: Sequence[Need], table: Table, own_key: bool
 ) -> tuple[Route, Sequence[Need]]:
-    """The route, and the GPUs that it serves: all of them, or else as many of the most capable as can be."""
+    """The route, and the GPUs that it serves. If no route serves them all, the least capable are left out."""
     level = FABRIC_LEVELS.index(_fabric(machine, needs, table))
     routes = [
         route
@@ -186,10 +183,11 @@ def _preference(machine: Machine, modules: Sequence[Module], table: Table) -> Pr
     return None
 
 
-def _plan_install(machine: Machine, table: Table, drivers: DriverTable, own_key: bool) -> DriverPlan:
+def _plan_install(machine: Machine, own_key: bool) -> DriverPlan:
+    table = load_routes()
     refuse_virtual_gpus(machine, table)
     distro = supported_distro(machine, table)
-    needs = needs_of(machine, table, drivers)
+    needs = needs_of(machine)
     route, served = _choose_route(machine, distro, needs, table, own_key)
     modules = _modules(route, served)
     preference = _preference(machine, modules, table)

@@ -10,8 +10,8 @@ from tfsetup.model.errors import BadInput, NothingFits
 from tfsetup.model.fixes import Command
 from tfsetup.model.machine import Gpu, Machine
 from tfsetup.recipes.gpus import capability_of_pci_id, parse_gpu
-from tfsetup.recipes.schema import DriverTable
-from tfsetup.tools.driver.table import Generation, Table, VirtualGpu
+from tfsetup.recipes.load import driver_table
+from tfsetup.tools.driver.table import Generation, Table, VirtualGpu, load_routes
 
 _THEN = "Then run: tfsetup install --gpu"
 
@@ -27,7 +27,7 @@ class Need:
         return numbers(version) >= numbers(self.oldest_driver) and self.is_known_to(numbers(version)[0])
 
     def is_known_to(self, branch: int | None) -> bool:
-        """Whether `branch` has not yet dropped this GPU. None is the newest branch."""
+        """Whether `branch` still supports this GPU. None is the newest branch."""
         last = self.generation.last_branch
         return last is None or (branch is not None and branch <= last)
 
@@ -49,14 +49,14 @@ def _capability(gpu: Gpu) -> str | None:
         return None
 
 
-def needs_of(machine: Machine, table: Table, drivers: DriverTable) -> list[Need]:
+def needs_of(machine: Machine) -> list[Need]:
     """One for each GPU of a known generation, the most capable first."""
     needs = []
     for gpu in machine.nvidia_gpus:
         capability = _capability(gpu)
-        for generation in table.generations:
+        for generation in load_routes().generations:
             if capability and matches(generation.capabilities, capability):
-                floor = driver_floor(drivers, driver_system(machine), generation.cuda_major, capability)
+                floor = driver_floor(driver_table(), driver_system(machine), generation.cuda_major, capability)
                 needs.append(Need(name_of(gpu), capability, generation, floor.version))
     if not needs:
         raise NothingFits(
