@@ -22,12 +22,7 @@ from tfsetup.request.machines import read_machine
 from tfsetup.request.options import InstallOptions
 from tfsetup.request.project import venv_of, with_project
 from tfsetup.request.requirements import RequirementList
-from tfsetup.request.values import (
-    parse_driver,
-    parse_python,
-    parse_release,
-    refuse_together,
-)
+from tfsetup.request.values import parse_driver, parse_python, parse_release, refuse_together
 
 NoProject = Annotated[bool, Option("--no-project", help="Ignore [tool.tfsetup] and tfsetup.lock.")]
 

@@ -5,7 +5,7 @@ import datetime
 import functools
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import msgspec
@@ -31,7 +31,7 @@ from tfsetup.model.requirement import TENSORFLOW_BUILDS
 from tfsetup.packages.installed import Package
 from tfsetup.request.values import refuse_together
 from tfsetup.system.files import write_by_rename
-from tfsetup.tools.doctor.anonymous import anonymiser
+from tfsetup.tools.doctor.anonymous import anonymise
 from tfsetup.tools.doctor.environments import PythonDoesNotStart, choose_target, take_inventory
 from tfsetup.tools.doctor.examine import explain_failure
 from tfsetup.verify.imports import PREFIX
@@ -104,11 +104,6 @@ def _write_hardware_report(
     manifest = target.read_manifest()
     plan = manifest.plan if manifest else None
     versions = {name: package.version for name, package in sorted(_packages_in_use(target).items())}
-    anonymise = anonymiser()
-
-    def without_names(text: str) -> str:
-        return anonymise(_PATH.sub(".../", text.replace(str(target.root), "/venv")))
-
     content = HardwareReport(
         format=1,
         tfsetup=__version__,
@@ -127,7 +122,7 @@ def _write_hardware_report(
         tensorflow=report.tensorflow,
         stack=_unchanged_stack(plan, versions),
         packages={name: versions[name] for name in versions if name in TENSORFLOW_BUILDS or _OF_THE_STACK.match(name)},
-        checks=tuple(_reported_checks(report, without_names)),
+        checks=tuple(_reported_checks(report, target)),
     )
     try:
         write_by_rename(path, msgspec.json.format(msgspec.json.encode(content)) + b"\n")
@@ -150,11 +145,12 @@ def _unchanged_stack(plan: PlanRecord | None, versions: Mapping[str, str]) -> st
     return plan.cuda.name if stack_of(plan).items() <= versions.items() else None
 
 
-def _reported_checks(report: Report, without_names: Callable[[str], str]) -> Iterator[ReportedCheck]:
+def _reported_checks(report: Report, target: Environment) -> Iterator[ReportedCheck]:
     results: list[tuple[Check, Result]]
     results = [(check, "passed" if check.ok else "failed" if check.ran else "not run") for check in report.checks]
     results += [(check, "warning") for check in report.warnings]
     results += [(check, "not applicable") for check in report.not_applicable]
     for check, result in results:
         if not check.name.startswith(PREFIX):  # these checks would reveal the names of the user's packages
-            yield ReportedCheck(check.name, check.device, result, without_names(check.detail))
+            without_paths = _PATH.sub(".../", check.detail.replace(str(target.root), "/venv"))
+            yield ReportedCheck(check.name, check.device, result, anonymise(without_paths))

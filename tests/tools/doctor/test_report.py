@@ -3,7 +3,7 @@ import socket
 import pytest
 from support.running import tfsetup
 
-from tfsetup.tools.doctor.anonymous import anonymiser
+from tfsetup.tools.doctor.anonymous import anonymise
 
 
 @pytest.mark.parametrize(
@@ -22,7 +22,7 @@ from tfsetup.tools.doctor.anonymous import anonymiser
     ],
 )
 def test_names_from_any_machine(text, expected):
-    assert anonymiser()(text) == expected
+    assert anonymise(text) == expected
 
 
 @pytest.mark.parametrize("as_json", [[], ["--json"]])

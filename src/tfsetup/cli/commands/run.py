@@ -9,17 +9,7 @@ from tfsetup.cli.output import print_json, say, say_prose, say_table
 from tfsetup.environment.venv import choose_venv, require_venv
 from tfsetup.model.base import Value
 from tfsetup.request.values import parse_devices
-from tfsetup.tools.run.foreground import (
-    activated_environment,
-    become,
-    device_overrides,
-    end_like,
-    resolve_command,
-    shell_status,
-    supervise,
-    with_overrides,
-    with_placement_logging,
-)
+from tfsetup.tools.run.foreground import become, command_environment, end_like, resolve_command, shell_status, supervise
 from tfsetup.tools.run.placement import Placement, PlacementLog
 
 # Everything from the command's first word on is the command's own.
@@ -48,8 +38,7 @@ def command(
     chosen = None if devices is None else parse_devices(devices)
     venv = choose_venv(folder)
     require_venv(venv)
-    manifest = venv.read_manifest()
-    env = with_overrides(activated_environment(venv, manifest), device_overrides(venv, manifest, cpu, chosen))
+    env = command_environment(venv, cpu, chosen, log_placement=placement)
     program = resolve_command(words, venv, env)
     if not (placement or as_json):
         become(program, env)
@@ -61,8 +50,6 @@ def command(
             sys.stderr.buffer.write(log.take(output))
             sys.stderr.buffer.flush()
 
-    if placement:
-        env = with_placement_logging(env)
     status = supervise(program, env, stdout_to_stderr=as_json, on_stderr=relay if placement else None)
     if as_json:
         print_json(Result(shell_status(status), log.placements() if placement else None))

@@ -11,12 +11,7 @@ from tfsetup.cli.progress import showing_progress
 from tfsetup.model.errors import BadInput
 from tfsetup.model.plan import Backend
 from tfsetup.model.report import Finding, Report
-from tfsetup.tools.verify import (
-    DEFAULT_NAME,
-    check_report_possible,
-    choose_environment,
-    verify_environment,
-)
+from tfsetup.tools.verify import DEFAULT_NAME, check_report_possible, choose_environment, verify_environment
 
 
 class Result(Report, frozen=True, kw_only=True):

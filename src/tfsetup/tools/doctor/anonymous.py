@@ -1,11 +1,10 @@
-"""Takes out of text whatever names a person or a machine."""
+"""Masks the names of people and machines in text."""
 
 import contextlib
 import getpass
 import os
 import re
 import socket
-from collections.abc import Callable
 
 from tfsetup.model.redact import redact
 
@@ -34,18 +33,14 @@ def _own_names() -> dict[str, str]:
     return {name: mask for name, mask in (names | dict.fromkeys(users, "<user>")).items() if name}
 
 
-def anonymiser() -> Callable[[str], str]:
-    """A function that masks this machine's and this user's names, and anything shaped like another's."""
-    home, names = os.path.expanduser("~").rstrip("/\\"), _own_names()
-
-    def anonymise(text: str) -> str:
-        text = redact(text)
-        if home:
-            text = re.sub(rf"(?<![\w.-]){re.escape(home)}(?![\w.-])", "~", text)
-        for pattern, replacement in _PATTERNS:
-            text = re.sub(pattern, replacement, text)
-        for name in sorted(names, key=len, reverse=True):
-            text = re.sub(rf"(?i)(?<![a-z0-9<]){re.escape(name)}(?![a-z0-9>])", names[name], text)
-        return text
-
-    return anonymise
+def anonymise(text: str) -> str:
+    """Masks this machine's and this user's names, and anything that looks like the name of another."""
+    text = redact(text)
+    if home := os.path.expanduser("~").rstrip("/\\"):
+        text = re.sub(rf"(?<![\w.-]){re.escape(home)}(?![\w.-])", "~", text)
+    for pattern, replacement in _PATTERNS:
+        text = re.sub(pattern, replacement, text)
+    names = _own_names()
+    for name in sorted(names, key=len, reverse=True):
+        text = re.sub(rf"(?i)(?<![a-z0-9<]){re.escape(name)}(?![a-z0-9>])", names[name], text)
+    return text

@@ -1,7 +1,7 @@
 """What an examination saw, layer by layer, and the bug report that is made from it."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -12,7 +12,7 @@ from tfsetup.model.machine import Machine
 from tfsetup.model.report import Finding
 from tfsetup.model.requirement import TENSORFLOW_BUILDS
 from tfsetup.system.quoting import command_line
-from tfsetup.tools.doctor.anonymous import anonymiser
+from tfsetup.tools.doctor.anonymous import anonymise
 from tfsetup.tools.doctor.context import Context
 from tfsetup.tools.doctor.examine import Examination
 from tfsetup.tools.doctor.hardware import describe_gpus
@@ -60,19 +60,18 @@ def _describe_system(machine: Machine) -> str:
 
 def anonymous_report(findings: Sequence[Finding], exam: Examination | None) -> tuple[tuple[Finding, ...], str]:
     """The findings without names, and the bug report."""
-    anonymise = anonymiser()
     masked = (replace(map_strings(found, anonymise), code=found.code, severity=found.severity) for found in findings)
-    return tuple(masked), _bug_report(findings, exam, anonymise)
+    return tuple(masked), _bug_report(findings, exam)
 
 
 def anonymous_step(step: Step) -> Step:
     """A command with a masked name can no longer be run, so it becomes text."""
     text = fix_text([step], command_line)
-    masked = anonymiser()(text)
+    masked = anonymise(text)
     return step if masked == text else masked
 
 
-def _bug_report(findings: Sequence[Finding], exam: Examination | None, anonymise: Callable[[str], str]) -> str:
+def _bug_report(findings: Sequence[Finding], exam: Examination | None) -> str:
     """Markdown. Whatever came from the machine or a log is anonymised, and fenced so that it stays text."""
 
     def section(title: str, lines: Sequence[str]) -> str:

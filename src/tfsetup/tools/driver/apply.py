@@ -14,8 +14,7 @@ from tfsetup.model.base import numbers
 from tfsetup.model.errors import BadInput, InstallFailed, RebootNeeded
 from tfsetup.model.machine import Machine
 from tfsetup.model.progress import Progress
-from tfsetup.system import process
-from tfsetup.system.process import Finished
+from tfsetup.system.process import Finished, run
 from tfsetup.tools.driver.choose import DriverPlan, has_working_driver
 from tfsetup.tools.driver.table import Step
 
@@ -35,17 +34,17 @@ class System:
         self._prefix = [] if os.geteuid() == 0 else ["sudo", "-n"]
 
     def require_root(self) -> None:
-        if self._prefix and not process.run([*self._prefix, "true"], timeout=30).ok:
+        if self._prefix and not run([*self._prefix, "true"], timeout=30).ok:
             raise BadInput(
                 "needs-root",
                 "installing a driver needs root, or a sudo that asks for no password",
                 'Run:  sudo "$(command -v tfsetup)" driver --install',
             )
 
-    def run(self, command: str, on_line: Callable[[str], None] | None = None) -> process.Finished:
+    def run(self, command: str, on_line: Callable[[str], None] | None = None) -> Finished:
         # Failures are told apart by their English messages, and a plain `su` leaves sbin off the PATH.
         script = f'export LC_ALL=C PATH="$PATH:/usr/sbin:/sbin"; exec 2>&1; {command}'
-        return process.run([*self._prefix, "/bin/sh", "-c", script], timeout=_SECONDS_PER_COMMAND, on_stdout=on_line)
+        return run([*self._prefix, "/bin/sh", "-c", script], timeout=_SECONDS_PER_COMMAND, on_stdout=on_line)
 
     def detect(self) -> Machine:
         return detect_machine()

@@ -33,19 +33,22 @@ _SECONDS_FOR_LAST_OUTPUT = 2  # a process that the command left behind may hold 
 _CHUNK_BYTES = 1 << 16
 
 
-def activated_environment(venv: Venv, manifest: Manifest | None) -> dict[str, str]:
-    """What activating `venv` would give."""
+def command_environment(
+    venv: Venv, cpu: bool, devices: tuple[str, ...] | None, *, log_placement: bool
+) -> dict[str, str]:
+    """What activating `venv` would give, with the changes that the options of `run` ask for."""
+    manifest = venv.read_manifest()
     env = with_variables(os.environ, manifest.plan.env if manifest else {}, str(venv.root))
     env.pop("PYTHONHOME", None)
     env[venv.root_variable] = str(venv.root)
     env["PATH"] = os.pathsep.join((str(venv.bin), env.get("PATH") or os.defpath))
+    for name, value in device_overrides(venv, manifest, cpu, devices).items():
+        env[name] = value
+        env.pop(MARKER + name, None)  # without its marker, the start-up hook takes the value for the user's own
+    if log_placement:
+        hook = str(Path(payload.__file__).with_name("placement"))
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, (hook, env.get("PYTHONPATH"))))
     return env
-
-
-def with_overrides(env: dict[str, str], overrides: dict[str, str]) -> dict[str, str]:
-    """Removes the overrides' markers, so that the start-up hook takes the values for the user's and keeps them."""
-    markers = {MARKER + name for name in overrides}
-    return {name: value for name, value in env.items() if name not in markers} | overrides
 
 
 def device_overrides(
@@ -73,11 +76,6 @@ def _checked(devices: tuple[str, ...], machine: Machine) -> tuple[str, ...]:
         raise NothingFits("no-gpu", "this machine has no NVIDIA GPU with a driver", "See: tfsetup detect")
     positions = select_devices(machine.nvidia_gpus, devices)
     return as_cuda_knows_them(tuple(map(str, positions)) if devices == ("all",) else devices, machine.nvidia_gpus)
-
-
-def with_placement_logging(env: dict[str, str]) -> dict[str, str]:
-    hook = str(Path(payload.__file__).with_name("placement"))
-    return {**env, "PYTHONPATH": os.pathsep.join(filter(None, (hook, env.get("PYTHONPATH"))))}
 
 
 def resolve_command(words: Sequence[str], venv: Venv, env: Mapping[str, str]) -> list[str]:
