@@ -15,7 +15,7 @@ from support.tiny import tiny_wheels
 from support.wheels import make_sdist, make_wheel, write_project
 
 from tfsetup.model.base import decode
-from tfsetup.model.plan import Plan
+from tfsetup.model.plan_record import PlanRecord
 from tfsetup.packages.builds import build_wheel, without_wheels
 from tfsetup.packages.indexes import IndexSettings
 from tfsetup.packages.lock import read_lock
@@ -96,7 +96,7 @@ def test_wheels_are_built_for_a_bundle(tiny):
     tiny.index.wheels.update([make_sdist("plain", "1.0")])
     commit(tiny.root / "repository", "n = 1")
     shown = install(tiny, "plain", "friend", f"git+{(tiny.root / 'repository').as_uri()}").json["plan"]
-    plan = decode(shown | {"reasons": []}, Plan, "the plan", "")
+    plan = decode(shown, PlanRecord, "the plan", "")
     lock = read_lock(tiny.venv / "tfsetup/lock.txt")
     uv = Uv(IndexSettings(uv_environment={"UV_DEFAULT_INDEX": tiny.index.url, "UV_NO_CONFIG": "1"}), tiny.root / "c")
     entries = without_wheels(lock, plan, UvResolver(uv, tiny.root, ["--python", sys.executable]))
