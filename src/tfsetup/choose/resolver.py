@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from tfsetup.choose.sources.base import LockInputs
 from tfsetup.model.base import minor_of
 from tfsetup.model.plan import Plan
 from tfsetup.model.progress import Progress
-from tfsetup.packages.freshness import HeldBack, held_back
+from tfsetup.packages.freshness import HeldBack, freshness_floors, held_back
 from tfsetup.packages.indexes import folder_only, is_on, load_index_settings
 from tfsetup.packages.lock import Lock
 from tfsetup.packages.ownership import InstalledConstraints
@@ -37,9 +37,10 @@ class Resolver(ABC):
         installed = installed or choice.installed_constraints
         return choice.source.make_lock(LockInputs(choice.plan, choice.request, installed, self.uv_for(choice), strict))
 
-    def lock_without_recipe(self, choice: Choice, *, strict: bool) -> Lock:
+    def lock_without_recipe(self, choice: Choice, constraints: Sequence[str] = (), *, strict: bool) -> Lock:
         """What the user's requirements come to by themselves, on the choice's Python."""
         plan = replace(choice.plan, packages={}, stack=None, limits=(), add_ons=(), source_pins={})
+        plan = replace(plan, constraints=(*plan.constraints, *constraints))
         return resolve(plan, choice.request, self.uv_for(choice), strict=strict)
 
     def newer_patch(self, choice: Choice) -> str | None:
@@ -55,6 +56,9 @@ class Resolver(ABC):
 
     def held_back(self, choice: Choice, lock: Lock, alone: Lock, names: Collection[str]) -> list[HeldBack]:
         return held_back(lock, alone, names, self.uv_for(choice).with_sources(choice.request.sources, choice.plan))
+
+    def freshness_floors(self, choice: Choice, alone: Lock, names: Collection[str]) -> list[str]:
+        return freshness_floors(alone, names, self.uv_for(choice).with_sources(choice.request.sources, choice.plan))
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
+from tfsetup.choose.ceiling import Ceiling
 from tfsetup.choose.choice import Choice, plan_choice
 from tfsetup.choose.resolver import Resolver
 from tfsetup.model.base import minor_of
 from tfsetup.model.errors import InstallFailed, NothingFits, TfsetupError
-from tfsetup.model.plan import Rejection
+from tfsetup.model.plan import Plan, Rejection
 from tfsetup.model.requirement import OFFICIAL_BUILDS, in_short, name_of
 from tfsetup.packages.conflict import ResolutionConflict
 from tfsetup.packages.freshness import HeldBack
@@ -38,6 +39,10 @@ class Search:
 
     def best(self, first: Choice) -> Choice | None:
         """Any candidate that resolves as it is comes before one that needs a compiler or a waived limit."""
+        if below := self._skip_to_fresh_packages(first):
+            found = self._walk(below, strict=True)
+            if found and not found.warnings:
+                return found
         self._failures = []
         if found := self._walk(first, strict=True):
             return found
@@ -59,6 +64,20 @@ class Search:
             error.message += f"\nNo other release that you allow will do either: {len(releases)} were tried."
         return error.with_uv_output() if isinstance(error, ResolutionConflict) else error
 
+    def _skip_to_fresh_packages(self, first: Choice) -> Choice | None:
+        """The first candidate that recent versions of the user's packages allow, if those rule out `first`.
+
+        To find that a release does not resolve at all, uv has to read every old version of those packages.
+        """
+        unpinned = _unpinned_names(first, first.plan)
+        if not (unpinned and first.plan.qualified) or isinstance(alone := self._alone(first, True), TfsetupError):
+            return None
+        ceiling = Ceiling(first, alone, self._resolver)
+        if not ceiling.releases_above or is_old(ceiling.release):  # a fresher package is no cause for an old release
+            return None
+        conflict = ceiling.conflict_with_fresh(unpinned)
+        return _next_candidate(first, ceiling.rejections(conflict)) if conflict else None
+
     def _walk(self, first: Choice, *, strict: bool) -> Choice | None:
         """The first candidate that resolves and holds no package back. Failing that, the one that holds the fewest."""
         stale: list[tuple[Choice, list[HeldBack]]] = []
@@ -67,7 +86,7 @@ class Search:
             try:
                 found, lock = self._resolve(choice, strict)
             except (ResolutionConflict, InstallFailed) as error:
-                rejection = self._rule_out(choice, error, strict)
+                rejections = self._rule_out(choice, error, strict)
             else:
                 behind = self._held_back(found, lock, strict)
                 if not behind:
@@ -75,8 +94,8 @@ class Search:
                 stale.append((found, behind))
                 if not self._older_may_help(found, lock, strict):
                     break
-                rejection = Rejection("requirements-clash", f"would hold {_describe(behind)}", found.plan.tensorflow)
-            choice = _next_candidate(choice, rejection)
+                rejections = [Rejection("requirements-clash", f"would hold {_describe(behind)}", found.plan.tensorflow)]
+            choice = _next_candidate(choice, rejections)
             if stale and choice and is_old(choice.plan.tensorflow) and not is_old(stale[0][0].plan.tensorflow):
                 break  # a fresher package is no cause for an old release
         if not stale:
@@ -94,12 +113,12 @@ class Search:
         lock = self._resolver.lock(choice, strict=strict)
         return dataclasses.replace(choice, lock=lock), lock
 
-    def _rule_out(self, choice: Choice, error: TfsetupError, strict: bool) -> Rejection:
+    def _rule_out(self, choice: Choice, error: TfsetupError, strict: bool) -> list[Rejection]:
         """As many candidates as the failure speaks against, so that few have to be tried."""
         release: str | None = choice.plan.tensorflow
         is_fallback = any(rejection.stack is None for rejection in choice.source.rejections)
         if error.code == "no-solution" and is_fallback:  # a mirror need not have the older releases
-            return Rejection(error.code, "is not on the index with all its packages", release)
+            return [Rejection(error.code, "is not on the index with all its packages", release)]
         if isinstance(error, InstallFailed) and error.code != "build-failed":
             raise error
         if isinstance(alone := self._alone(choice, strict), TfsetupError):
@@ -109,9 +128,13 @@ class Search:
             reason = f"does not go with {in_short(error.requirements, 3) or 'your requirements'}"
         else:
             python, reason = choice.plan.python, f"fails, since {error.summary}"
-        rejection = Rejection(error.code, reason, release, python)
-        self._failures.append(_Failure(error, rejection))
-        return rejection
+        failures = [_Failure(error, Rejection(error.code, reason, release, python))]
+        if isinstance(alone, Lock):
+            ceiling = Ceiling(choice, alone, self._resolver)
+            if len(ceiling.releases_above) > 1 and (conflict := ceiling.conflict(strict=strict)):
+                failures += (_Failure(conflict, rejection) for rejection in ceiling.rejections(conflict))
+        self._failures += failures
+        return [failure.rejection for failure in failures]
 
     def _alone(self, choice: Choice, strict: bool) -> Lock | TfsetupError:
         key = (choice.plan.python, strict)
@@ -133,24 +156,28 @@ class Search:
         return any(Version(alone.versions.get(name, version)) < Version(version) for name, version in ours.items())
 
     def _held_back(self, found: Choice, lock: Lock, strict: bool) -> list[HeldBack]:
-        """Only the user's unpinned packages count. Those that the recipe pins or limits follow the release."""
-        plan = found.plan
-        names = {name_of(line) for line in plan.requirements if "==" not in line.partition(";")[0] or "*" in line}
-        names -= {*plan.all_packages, *(limit.package for limit in with_add_ons(plan, lock.versions).limits)}
-        if not found.inputs.options.upgrade:
-            names -= found.state.packages.keys()  # they stay as they are installed
+        names = _unpinned_names(found, with_add_ons(found.plan, lock.versions))
         if not names or isinstance(alone := self._alone(found, strict), TfsetupError):
             return []
         return self._resolver.held_back(found, lock, alone, names)
 
 
-def _next_candidate(choice: Choice, rejection: Rejection) -> Choice | None:
+def _unpinned_names(choice: Choice, plan: Plan) -> set[str]:
+    """The user's packages that should be recent. Those that the recipe pins or limits follow the release."""
+    names = {name_of(line) for line in plan.requirements if "==" not in line.partition(";")[0] or "*" in line}
+    names -= {*plan.all_packages, *(limit.package for limit in plan.limits)}
+    if not choice.inputs.options.upgrade:
+        names -= choice.state.packages.keys()  # they stay as they are installed
+    return names
+
+
+def _next_candidate(choice: Choice, rejections: list[Rejection]) -> Choice | None:
     """For the same device, since the search never gives up the GPU."""
-    source = choice.source
+    source, rejection = choice.source, rejections[0]
     if rejection in source.rejections or (rejection.tensorflow, rejection.python) == (None, None):
         return None
     try:
-        following = plan_choice(choice.inputs, (*source.rejections, rejection), source.newer_patches)
+        following = plan_choice(choice.inputs, (*source.rejections, *rejections), source.newer_patches)
     except NothingFits:
         return None
     return following if following.plan.backend == choice.plan.backend else None

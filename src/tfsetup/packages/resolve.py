@@ -1,5 +1,6 @@
 """Turns a plan into a lock. The recipe's pins are relaxed for the user's requirements, but only within its limits."""
 
+import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 
@@ -55,7 +56,7 @@ class _Resolution:
     ) -> None:
         self._plan, self._request, self._installed, self._strict = plan, request, installed, strict
         self._default = default
-        self._resolver = default.with_sources(request.sources, plan)
+        self._resolver = dataclasses.replace(default.with_sources(request.sources, plan), has_fresh_cache=True)
         _refuse_overridden_ties(request.sources, self._resolver.uv.ties)
         self._only_wheels = bool(request.only_wheels) or not (plan.requirements or installed.re_resolve)
         kept = {name: pin for name, pin in installed.preferred.items() if name not in plan.build_names}

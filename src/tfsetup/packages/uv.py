@@ -112,12 +112,14 @@ class Uv:
             finished = dataclasses.replace(finished, stderr=concealed(finished.stderr))
             failure = UvFailure(finished)
             cause = failure.cause
+            if "UV_OFFLINE" in env:
+                return finished
             if cause.code == "tls-untrusted" and "UV_SYSTEM_CERTS" not in env:
                 certificates["UV_SYSTEM_CERTS"] = "1"  # a company's authority is often in the system's store only
                 continue
             if cause.code in _NO_ANSWER and self._skip_failed_index(failure):
                 continue
-            if not (cause.worth_retrying and pauses) or "UV_OFFLINE" in env:
+            if not (cause.worth_retrying and pauses):
                 return finished
             # Otherwise uv would find the bad copy in its cache again.
             refresh += [f"--refresh-package={name}" for name in failure.packages_with_wrong_hashes]
@@ -144,6 +146,9 @@ class Uv:
         """Whether an install needs files that are not in the cache."""
         finished = self.attempt(*arguments, "--dry-run", "--offline")
         return not finished.ok or "Would download" in finished.stderr
+
+    def offline(self) -> "Uv":
+        return dataclasses.replace(self, indexes=self.indexes.with_uv_environment({"UV_OFFLINE": "1"}))
 
     def find_cache(self) -> Path:
         return self.cache_dir or Path(self.run("cache", "dir").stdout.strip()).absolute()

@@ -19,6 +19,7 @@ class UvResolver:
     uv: Uv
     scratch: Path
     target: Sequence[str | Path]  # uv's options for the Python and platform
+    has_fresh_cache: bool = False  # uv has just read the index's pages, so `pylock` need not fetch them again
 
     def compile(
         self,
@@ -73,7 +74,9 @@ class UvResolver:
         answer = self.scratch / "pylock.toml"
         answer.unlink(missing_ok=True)
         with self.uv.reading(requirements) as wanted:
-            self.uv.run("pip", "compile", *wanted, "-o", answer, *self.uv.index_options, *options, *self.target)
+            arguments = ["pip", "compile", *wanted, "-o", str(answer), *self.uv.index_options, *options, *self.target]
+            if not (self.has_fresh_cache and self.uv.offline().attempt(*arguments).ok):
+                self.uv.run(*arguments)
         content = answer.read_bytes()
         answer.unlink()  # its URLs may hold tokens
         return content

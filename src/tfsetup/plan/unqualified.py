@@ -21,7 +21,9 @@ _HOW_TO_UPDATE = "A newer tfsetup may have its recipe: run `git pull` in its clo
 
 def with_unmet_release(inputs: PlannerInput) -> PlannerInput:
     """`inputs` itself, unless it asks for a release beyond the recipes."""
-    nearest = next(each for each in inputs.recipes.releases if any(map(_is_official, each.builds)))
+    nearest = next((recipe for recipe in inputs.recipes.releases if any(map(_is_official, recipe.builds))), None)
+    if nearest is None:
+        return inputs
     is_nightly = _wants_nightly(inputs)
     version = _nightly_version(inputs, nearest) if is_nightly else _later_release(inputs)
     if version is None:

@@ -111,7 +111,7 @@ def _resolve_required(job: LockJob, plans: ReleasePlans, resolver: VariantResolv
             reason = f"cannot use a GPU on {platform}"
             fix = 'Set target = "auto", or take it out of `platforms`.'
             return NothingFits("no-gpu-build", f"TensorFlow {plans.release} {reason}", fix), reason
-        if not resolver.resolve_some(sorted(wanted, key=lambda plan: _is_missing(plan.python, job.here))):
+        if not resolver.resolve_one(sorted(wanted, key=lambda plan: _is_missing(plan.python, job.here))):
             errors = (error for variant, error in resolver.failures.items() if variant.platform == platform)
             return cannot_lock(platform, next(errors)), reason
     return None

@@ -3,7 +3,6 @@
 import contextlib
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import msgspec
 from msgspec.structs import replace
@@ -18,7 +17,7 @@ from tfsetup.model.plan import Plan, Rejection, failed_verification
 from tfsetup.model.request import Request
 from tfsetup.model.requirement import allows_python
 from tfsetup.plan.planner import make_plan
-from tfsetup.recipes.schema import Recipe, Recipes
+from tfsetup.recipes.schema import Recipes
 
 
 def machine_of(platform: str) -> Machine:
@@ -27,21 +26,19 @@ def machine_of(platform: str) -> Machine:
     return msgspec.convert({"os": system, "arch": arch}, Machine)
 
 
-@dataclass(frozen=True)
 class ReleasePlans:
-    request: Request  # it names no device
-    release: str
-    recipes: Recipes
-
-    @property
-    def _own_recipes(self) -> tuple[Recipe, ...]:
-        return tuple(recipe for recipe in self.recipes.releases if recipe.minor == minor_of(self.release))
+    def __init__(self, request: Request, release: str, recipes: Recipes) -> None:
+        """`request` names no device."""
+        self.request = replace(request, tensorflow=f"=={release}")
+        self.release = release
+        # Planning is quicker without the other releases.
+        own = tuple(recipe for recipe in recipes.releases if recipe.minor == minor_of(release))
+        self._recipes = replace(recipes, releases=own)
 
     def _plan(self, platform: str, request: Request, failed: tuple[Rejection, ...] = ()) -> Plan:
-        request = replace(request, tensorflow=f"=={self.release}")
         machines = [machine_of(platform)]
         return make_plan(
-            PlannerInput(machines, request, self.recipes, described=True, missing_python="assume", rejections=failed)
+            PlannerInput(machines, request, self._recipes, described=True, missing_python="assume", rejections=failed)
         )
 
     def for_cpu(self, platform: str) -> list[Plan]:
@@ -65,24 +62,31 @@ class ReleasePlans:
         return [plans[python] for python in sorted(plans, key=numbers, reverse=True)]
 
     def _pythons(self, platform: str) -> set[str]:
-        recipes = self._own_recipes
-        known = {python for each in recipes for build in each.builds for python in each.pythons(build, platform)}
+        known: set[str] = set()
+        for recipe in self._recipes.releases:
+            for build in recipe.builds:
+                known.update(recipe.pythons(build, platform))
         return {python for python in known if allows_python(self.request.python_range or "", python)}
 
     def for_each_gpu(self, platform: str) -> Iterator[Plan]:
         """A plan for each capability and each stack that serves it, so that an install can go on to the next."""
-        if gpu_accelerator(machine_of(platform)).backend != "cuda":
-            return
-        cudas = [build.cuda for recipe in self._own_recipes for build in recipe.builds_on(platform) if build.cuda]
-        served = (
-            each for cuda in cudas for stack in cuda.stacks for each in served_by(cuda, stack, self.recipes.drivers)
-        )
-        for capability, stacks in sorted(Counter(served).items(), key=lambda pair: numbers(pair[0])):
+        stack_counts = self._stacks_per_capability(platform)
+        for capability in sorted(stack_counts, key=numbers):
             request = replace(self.request, target="gpu", assume_gpus=(Gpu(compute_capability=capability),))
             failed: tuple[Rejection, ...] = ()
             with contextlib.suppress(NothingFits):
-                for _ in range(stacks):
+                for _ in range(stack_counts[capability]):
                     plan = self._plan(platform, request, failed)
                     assert plan.stack
                     failed += (failed_verification(self.release, plan.stack.name),)
                     yield plan
+
+    def _stacks_per_capability(self, platform: str) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        if gpu_accelerator(machine_of(platform)).backend != "cuda":
+            return counts
+        for recipe in self._recipes.releases:
+            for cuda in filter(None, (build.cuda for build in recipe.builds_on(platform))):
+                for stack in cuda.stacks:
+                    counts.update(served_by(cuda, stack, self._recipes.drivers))
+        return counts

@@ -38,6 +38,9 @@ class Releases:
                 yield _qualified(plan_choice(self._inputs.with_request(same)))
         while True:
             try:
+                # Usually the release before is taken for its GPUs, and the newest then need not be resolved.
+                planned = _qualified(plan_choice(self._inputs, self._rejections))
+                yield from self._for_more_gpus(planned)
                 choice = self._choose(self._rejections)
             except NothingFits as refusal:
                 if self._rejections:
@@ -45,8 +48,8 @@ class Releases:
                 raise cannot_lock(self._inputs.machine.platform, refusal) from None
             if self._is_rejected(choice):
                 return
-            if (wider := self._for_more_gpus(choice)) and not self._is_rejected(wider):
-                yield wider
+            if choice.warnings or choice.plan.tensorflow != planned.plan.tensorflow:
+                yield from self._for_more_gpus(choice)
             yield choice
 
     def _is_rejected(self, choice: Choice) -> bool:
@@ -55,13 +58,13 @@ class Releases:
     def _choose(self, rejections: tuple[Rejection, ...]) -> Choice:
         """Every variant is resolved later, so the index is asked now only if its answer can change the choice."""
         chooser = Chooser(self._inputs, self._resolver, rejections)
-        planned = _qualified(chooser.plan())
+        planned = chooser.plan()
         return chooser.next() if planned.is_open else planned
 
-    def _for_more_gpus(self, choice: Choice) -> Choice | None:
+    def _for_more_gpus(self, choice: Choice) -> Iterator[Choice]:
         """The release before, if it serves GPUs that this one does not, and the packages go with it as well."""
         if self._inputs.options.request.target == "cpu":
-            return None
+            return
         release = choice.plan.tensorflow
 
         def without_it(reason: str) -> tuple[Rejection, ...]:
@@ -72,8 +75,8 @@ class Releases:
             if gained := gained_with(older, release, self._inputs.recipes):
                 wider = self._choose(without_it(f"cannot use these GPUs: {name_gpus(gained)}"))
                 is_that_one = minor_of(wider.plan.tensorflow) == minor_of(older)
-                return wider if is_that_one and wider.record().warnings == choice.record().warnings else None
-        return None
+                if is_that_one and wider.record().warnings == choice.record().warnings and not self._is_rejected(wider):
+                    yield wider
 
 
 def _qualified(choice: Choice) -> Choice:

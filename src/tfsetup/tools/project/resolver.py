@@ -1,4 +1,4 @@
-"""Resolves many plans of one release, so that they agree with each other and with the lock from before."""
+"""Resolves the variants of one release, so that they agree with each other and with the lock from before."""
 
 import copy
 import tempfile
@@ -27,7 +27,7 @@ from tfsetup.packages.variants import Variant, variant_of
 from tfsetup.request.locked import portable_lines
 from tfsetup.tools.project.plans import machine_of
 
-_AT_ONCE = 4
+_AT_ONCE = 6  # a resolution mostly waits for the index, but a mirror may stall if it is asked more
 _PACKAGES_DO_NOT_FIT = ("no-solution", "no-wheel", "build-failed")  # any other failure is not the variant's
 
 
@@ -42,38 +42,37 @@ class VariantResolver:
     locks: dict[Variant, Lock] = field(default_factory=dict)
     failures: dict[Variant, TfsetupError] = field(default_factory=dict)
     _is_strict: bool = True
-    _stacks: dict[object, tuple[LockEntry, ...]] = field(default_factory=dict)
 
-    def resolve_some(self, plans: Sequence[Plan]) -> bool:
-        """Whether any resolves. As in an install, a compiler or a waived limit is the last resort."""
-        self.resolve_all(plans)
-        variants = set(map(variant_of, plans))
-        if self._is_strict and variants.isdisjoint(self.locks):
-            self._is_strict = False
-            self.failures = {variant: error for variant, error in self.failures.items() if variant not in variants}
-            self.resolve_all(plans)
-        return not variants.isdisjoint(self.locks)
+    def resolve_one(self, plans: Sequence[Plan]) -> bool:
+        """Stops at the first that resolves. As in an install, a compiler or a waived limit is the last resort."""
+        if any(map(self._resolve, plans)):
+            return True
+        if not self._is_strict:
+            return False
+        self._is_strict = False
+        for plan in plans:
+            del self.failures[variant_of(plan)]
+        return self.resolve_one(plans)
 
     def resolve_all(self, plans: Sequence[Plan]) -> None:
-        """One by one until the first succeeds, since the others are to take its versions."""
-        waiting = [plan for plan in plans if variant_of(plan) not in {**self.locks, **self.failures}]
-        while waiting and not self.locks:
-            self._resolve(waiting.pop(0))
+        """Side by side. Each takes the versions of the first variant that was resolved, where it can."""
+        waiting = [plan for plan in plans if variant_of(plan) not in self.locks | self.failures]
         with ThreadPool(_AT_ONCE) as pool:  # its threads do not hold up the exit after Ctrl-C
-            pool.map(self._resolve, waiting)
+            pool.map(self._resolve, waiting, chunksize=1)
 
-    def _resolve(self, plan: Plan) -> None:
+    def _resolve(self, plan: Plan) -> bool:
         self.uv.progress.detail(f"{plan.platform}, Python {plan.python}, {plan.backend}")
         plan = replace(plan, requirements=tuple(map(self._at_locked_commit, plan.requirements)))
+        installed = InstalledConstraints(preferred=self._preferred(plan))
         try:
-            installed = InstalledConstraints(preferred=self._preferred(plan))
             lock = resolve(plan, self.request, self._uv_for(plan), installed, strict=self._is_strict)
         except TfsetupError as error:
             if not isinstance(error, NothingFits) and error.code not in _PACKAGES_DO_NOT_FIT:
                 raise
             self.failures[variant_of(plan)] = error
-        else:
-            self.locks[variant_of(plan)] = lock
+            return False
+        self.locks[variant_of(plan)] = lock
+        return True
 
     def _uv_for(self, plan: Plan) -> UvResolver:
         """With a scratch folder of its own, since several run at once."""
@@ -108,26 +107,45 @@ class VariantResolver:
 
     def stacks(self, plans: Sequence[Plan]) -> list[LockedStack]:
         """`plans` are of one platform, one for each capability and stack. The project's NVIDIA wheels can raise one."""
-        served: dict[tuple[str, tuple[LockEntry, ...]], dict[str, list[str]]] = {}
+        platform = plans[0].platform
+        questions: dict[object, tuple[Plan, dict[str, str]]] = {}
+        uses: list[tuple[object, str, Plan]] = []  # each with its question's key, and its Python
         for variant, lock in sorted(self.locks.items()):
+            if (variant.platform, variant.backend) != (platform, "cuda"):
+                continue
             site = lock.versions
-            for plan in (
-                each for each in plans if (each.platform, each.backend) == (variant.platform, variant.backend)
-            ):
-                assert plan.stack
-                by_python = served.setdefault((plan.stack.name, self._stack(plan, site)), {})
-                by_python.setdefault(variant.python, []).append(str(plan.gpus[0].compute_capability))
-        stacks = []
-        for (name, entries), by_python in served.items():
-            for capabilities in dict.fromkeys(tuple(dict.fromkeys(each)) for each in by_python.values()):
-                pythons = tuple(python for python, each in by_python.items() if set(each) == set(capabilities))
-                stacks.append(LockedStack(StackHeader(name, plans[0].platform, pythons, capabilities), entries))
-        return stacks
+            for plan in plans:
+                key = _stack_key(plan, site)
+                questions.setdefault(key, (plan, site))
+                uses.append((key, variant.python, plan))
+        with ThreadPool(_AT_ONCE) as pool:
+            answers = dict(zip(questions, pool.starmap(self._resolve_stack, questions.values()), strict=True))
 
-    def _stack(self, plan: Plan, site: dict[str, str]) -> tuple[LockEntry, ...]:
-        floors = floors_for(plan, site)
-        limits = tuple(limit for limit in plan.limits if limit.package in floors)
-        key = (plan.platform, tuple(plan.stack_packages.items()), tuple(floors.items()), limits)
-        if key not in self._stacks:
-            self._stacks[key] = resolve_stack(plan, site, self._uv_for(plan))
-        return self._stacks[key]
+        served: dict[tuple[str, tuple[LockEntry, ...]], dict[str, list[str]]] = {}
+        for key, python, plan in uses:
+            assert plan.stack
+            by_python = served.setdefault((plan.stack.name, answers[key]), {})
+            by_python.setdefault(python, []).append(str(plan.gpus[0].compute_capability))
+        return [
+            LockedStack(StackHeader(name, platform, pythons, capabilities), entries)
+            for (name, entries), by_python in served.items()
+            for capabilities, pythons in _pythons_by_capabilities(by_python).items()
+        ]
+
+    def _resolve_stack(self, plan: Plan, site: dict[str, str]) -> tuple[LockEntry, ...]:
+        return resolve_stack(plan, site, self._uv_for(plan))
+
+
+def _stack_key(plan: Plan, site: dict[str, str]) -> object:
+    """Stacks with the same key resolve to the same wheels."""
+    floors = floors_for(plan, site)
+    limits = tuple(limit for limit in plan.limits if limit.package in floors)
+    return tuple(plan.stack_packages.items()), tuple(floors.items()), limits
+
+
+def _pythons_by_capabilities(by_python: dict[str, list[str]]) -> dict[tuple[str, ...], tuple[str, ...]]:
+    grouped: dict[tuple[str, ...], tuple[str, ...]] = {}
+    for python, served in by_python.items():
+        capabilities = tuple(dict.fromkeys(served))
+        grouped[capabilities] = (*grouped.get(capabilities, ()), python)
+    return grouped
