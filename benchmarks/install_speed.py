@@ -1,6 +1,6 @@
 """Races tfsetup against uv and pip, each from an empty cache to a first finished op, and prints the ratios.
 
-    .tools/env/bin/python benchmarks/install_speed.py [--rounds N] [--folder DIR] [--parts cpu gpu hooks pip]
+    .tools/env/bin/python benchmarks/install_speed.py [--rounds N] [--folder DIR] [--parts cpu gpu hooks pip choose]
 
 It needs Linux, `cc`, an idle machine and 15 GB of disk. The GPU installs are planned for the stand-in driver at
 capability 8.6; their first op runs on the CPU, for tfsetup and its peers alike.
@@ -16,7 +16,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from uv import find_uv_bin
@@ -39,8 +39,20 @@ ROWS = (
     ("The same in a GPU venv / a warm import there", "gpu no change", "gpu import", 0.12, "s"),
     ("Import and list devices, with hooks / without", "list hooked", "list bare", 1.05, "s"),
     ("Start Python, with hooks / without", "start hooked", "start bare", 1.10, "ms"),
+    ("`install --dry-run` of `tensorflow` and `spleeter` / `uv pip compile`", "search", "uv search", 2.0, "s"),
+    ("`lock` / `uv pip compile --universal --generate-hashes`", "lock", "uv lock", 4.0, "s"),
 )
-PARTS = ("cpu", "gpu", "hooks", "pip")  # hooks and pip need gpu
+PARTS = ("cpu", "gpu", "hooks", "pip", "choose")  # hooks and pip need gpu
+PROJECT = """
+[project]
+name = "example"
+version = "1"
+requires-python = ">=3.10"
+dependencies = ["tensorflow", "pandas", "matplotlib", "scikit-learn"]
+
+[tool.tfsetup]
+target = "auto"
+"""
 PER_UNIT = {"MB": 1e-6, "s": 1, "ms": 1e3}
 Command = Sequence[str | Path]
 
@@ -88,9 +100,11 @@ class Race:
             self.run(command)
         self.samples[name].append(time.perf_counter() - start)
 
-    def from_nothing(self, name: str, *commands: Command) -> None:
+    def from_nothing(self, name: str, *commands: Command, files: Mapping[str, str] | None = None) -> None:
         shutil.rmtree(self.work, ignore_errors=True)
         self.work.mkdir()
+        for file, text in (files or {}).items():
+            (self.work / file).write_text(text)
         os.sync()  # or one run would pay for the writes of the last
         before = received_bytes()
         self.time(name, *commands)
@@ -144,6 +158,15 @@ class Race:
         install = [self.python, "-m", "pip", "install", f"tensorflow[and-cuda]=={RELEASE}"]
         self.from_nothing("pip gpu", [PYTHON, "-m", "venv", self.venv], install, self.first_op)
 
+    def choose(self) -> None:
+        compile_ = [find_uv_bin(), "pip", "compile", "-p", PYTHON]
+        files = {"requirements.txt": "tensorflow\nspleeter\n"}
+        self.from_nothing("uv search", [*compile_, *files], files=files)
+        self.from_nothing("search", [*self.install, "--dry-run", "-r", *files], files=files)
+        files = {"pyproject.toml": PROJECT}
+        self.from_nothing("uv lock", [*compile_, "--universal", "--generate-hashes", *files], files=files)
+        self.from_nothing("lock", [TFSETUP, "lock"], files=files)
+
     def figure(self, name: str, unit: str) -> str:
         values = [value * PER_UNIT[unit] for value in self.samples[name]]
         digits = 0 if unit == "MB" else 2 if max(values) < 10 else 1
@@ -157,7 +180,8 @@ class Race:
             ratio = statistics.median(self.samples[ours]) / statistics.median(self.samples[theirs])
             verdict = f"{goal:.2f}" + (", **missed**" if ratio > goal else "")
             print(f"| {title} | {self.figure(ours, unit)} | {self.figure(theirs, unit)} | {ratio:.3f} | {verdict} |")
-        print(f"\ntfsetup's own process peaked at {self.peak_kib * 1024 / 1e6:.0f} MB.")
+        if self.peak_kib:
+            print(f"\ntfsetup's own process peaked at {self.peak_kib * 1024 / 1e6:.0f} MB.")
 
 
 def main() -> None:

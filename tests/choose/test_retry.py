@@ -40,10 +40,18 @@ def install(tiny):
     stacks.append(stacks[0] | {"name": "second", "packages": CUDA_PINS | {"nvidia-cudnn-cu12": "9.5"}})
     path.write_text(tomli_w.dumps(recipe))
 
-    def install_where(working, *options, fault=("convolution", "GPU:0", "no supported configs"), expect=0, env=None):
+    def install_where(
+        working, *options, fault=("convolution", "GPU:0", "no supported configs"), expect=0, env=None, before=""
+    ):
         arguments = (json.dumps([working, *fault]), *tiny.install_arguments(*options, verify=True))
         result = run(
-            STANDIN, sys.executable, "-c", WITH_STAND_IN_OPS, *arguments, env=tiny.env | (env or {}), expect=expect
+            STANDIN,
+            sys.executable,
+            "-c",
+            before + WITH_STAND_IN_OPS,
+            *arguments,
+            env=tiny.env | (env or {}),
+            expect=expect,
         )
         return result.json, [(each["tensorflow"], each["stack"]) for each in result.json["attempts"]]
 
@@ -58,6 +66,21 @@ def test_the_second_stack_wins_and_an_upgrade_does_not_walk_into_the_first(tiny,
     assert (again["changed"], attempts) == (False, [])
     newer_driver = {"STANDIN_DRIVER": "580.10"}
     assert install([["3.1.0", "9.1"]], "--upgrade", env=newer_driver)[0]["plan"]["cuda"]["name"] == "tiny"
+
+
+def test_the_machine_is_detected_once_however_many_candidates_are_tried(tiny, install):
+    counting = """
+from tfsetup.detect import machine
+real_query = machine.query_driver
+def query_driver(*arguments):
+    with open(%r, "a") as log:
+        log.write("detected\\n")
+    return real_query(*arguments)
+machine.query_driver = query_driver
+"""
+    log = tiny.root / "detections"
+    _, attempts = install([["3.0.1", "9.1"]], "friend", before=counting % str(log))
+    assert (len(attempts), log.read_text()) == (2, "detected\n")
 
 
 def test_an_older_release_wins(tiny, install):

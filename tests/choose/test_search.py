@@ -85,6 +85,15 @@ def test_a_pre_release_or_a_years_old_version_is_not_the_price_of_the_newest_rel
     assert f"Your requirements got: garden {'5.0' if release == '3.0.1' else older}." in plan["reasons"]
 
 
+@pytest.mark.parametrize("dates", [("2020-01-01", "2026-06-01"), (None, None)], ids=["by date", "by version"])
+def test_a_release_that_only_old_versions_go_with_is_not_resolved(tiny, dates):
+    offer(tiny, make_wheel("garden", "1.0"), date=dates[0])
+    offer(tiny, make_wheel("garden", "5.0", requires=["tensorflow<3.1"]), date=dates[1])
+    done = install(tiny, "--dry-run", "garden")
+    assert done.json["plan"]["rejected"] == [{"tensorflow": "3.1.0", "reason": "does not go with garden>1.0"}]
+    assert done.stderr.count("Resolving") == 1
+
+
 def test_a_release_that_the_user_fixed_holds_a_package_back_with_a_warning(tiny):
     offer(tiny, make_wheel("garden", "1.0"), make_wheel("garden", "5.0", requires=["tensorflow<3.1"]))
     assert planned(tiny, "garden", "--tf", "3.1")["warnings"] == [

@@ -12,8 +12,12 @@ from tfsetup.model.errors import NothingFits
 from tfsetup.model.machine import Driver, Gpu, Libc, Machine
 from tfsetup.model.request import Request, Settings
 from tfsetup.plan.planner import make_plan
+from tfsetup.recipes.load import load_recipes
 
-RECIPES = frozen_recipes()
+FROZEN = frozen_recipes()
+OLD = tuple(recipe for recipe in load_recipes().releases if numbers(recipe.minor) < (2, 12))
+RECIPES = replace(FROZEN, releases=(*FROZEN.releases, *OLD))
+RELEASES = range(-1, 23)  # 2.N is N, and 1.15 is -1
 CAPABILITIES = [
     *("2.1", "3.0", "3.5", "3.7", "5.0", "5.2", "6.0", "6.1", "7.0", "7.5", "8.0", "8.6", "8.9", "9.0"),
     *("10.0", "10.3", "10.7", "11.0", "12.0", "12.1", "13.0"),
@@ -48,10 +52,17 @@ machines = gpu_machines | st.builds(
 requests = st.builds(
     Request,
     target=st.sampled_from([None, "gpu"]),
-    tensorflow=st.sampled_from([None, None, None, "<2.21", "==2.16.*", "==2.19.0", "==2.9.*", ">3"]),
+    tensorflow=st.sampled_from(
+        [None, None, None, "<2.21", "==2.16.*", "==2.19.0", "==2.9.*", "<2.12", "<2.5", "==1.15.*", ">3"]
+    ),
     python=st.none() | st.none() | pythons,
     settings=st.builds(Settings, devices=st.sampled_from([None, None, ("all",), ("1",)])),
 )
+
+
+def release_of(plan):
+    major, minor, _ = numbers(plan.tensorflow)
+    return minor if major == 2 else -1
 
 
 def plan_or_none(machine, request):
@@ -63,8 +74,9 @@ def plan_or_none(machine, request):
 
 
 def assert_serves(plan, gpu, driver):
-    release, capability = numbers(plan.tensorflow)[1], numbers(gpu.compute_capability)
+    release, capability = release_of(plan), numbers(gpu.compute_capability)
     version = {name.rpartition("-cu")[0]: Version(each) for name, each in plan.stack.packages.items()}
+    assert release >= 5
     assert capability >= ((6, 0) if release >= 17 else (5, 0) if release >= 15 else (3, 5))
     assert capability not in [(10, 7), (11, 0), (13, 0)]
     assert driver >= ((525, 60) if release >= 15 else (450, 80))
@@ -72,7 +84,7 @@ def assert_serves(plan, gpu, driver):
     if capability < (7, 5):
         assert version["nvidia-cudnn"] < Version("9.11")
     if capability >= (9, 0):
-        assert driver >= ({12: 520, 13: 520, 14: 520, 15: 530, 16: 525, 17: 545, 18: 545}.get(release, 555),)
+        assert driver >= (PTX_DRIVERS.get(release, 555),)
         assert release < 15 or version["nvidia-cuda-nvcc"] >= Version("12.6.85")
     if capability >= (10, 0):
         assert release == 21 or (release, capability) == (22, (12, 0))
@@ -87,7 +99,7 @@ def test_a_plan_has_code_for_every_visible_gpu_and_gpu_never_means_cpu(machine, 
         return
     assert plan.reasons
     assert request.target != "gpu" or plan.backend != "cpu"
-    assert len(plan.rejections) == 22 - numbers(plan.tensorflow)[1]
+    assert len(plan.rejections) == 22 - release_of(plan)
     if plan.backend == "cuda":
         visible = plan.env.get("CUDA_VISIBLE_DEVICES")
         assert request.settings.devices != ("all",) or visible is None
@@ -105,19 +117,26 @@ def test_a_newer_driver_never_gets_an_older_release(machine, request):
 
 
 PYTHONS = {12: (9, 11), 13: (8, 11), 14: (9, 11), 15: (9, 11), 20: (9, 13), 21: (10, 13), 22: (10, 14)}
-PTX_DRIVERS = {12: 520, 13: 520, 14: 520, 15: 530, 16: 525, 17: 545, 18: 545}
+PYTHONS |= {-1: (7, 7), 0: (7, 7), 1: (7, 7), 2: (7, 8), 3: (7, 8), 4: (7, 8), 5: (7, 9), 6: (7, 9), 7: (7, 9)}
+PYTHONS |= {8: (7, 10), 9: (7, 10), 10: (7, 10), 11: (8, 10)}
+PTX_DRIVERS = dict.fromkeys(range(5, 12), 460) | {12: 520, 13: 520, 14: 520, 15: 530, 16: 525, 17: 545, 18: 545}
+
+
+def installs(release, machine, python):
+    """Whether the release has a wheel, on Linux x86-64."""
+    oldest_python, newest_python = PYTHONS.get(release, (9, 12))
+    suits_python = python is None or oldest_python <= numbers(python)[1] <= newest_python
+    return suits_python and (release < 21 or numbers(machine.libc.version) >= (2, 27))
 
 
 def fits(release, machine, gpu, python):
     """Whether 2.`release` can use `gpu`, on Linux x86-64."""
     capability, driver = numbers(gpu.compute_capability), numbers(machine.driver.version)
-    oldest_python, newest_python = PYTHONS.get(release, (9, 12))
     cuda_12, cuda_11 = ((528, 33), (452, 39)) if machine.wsl else ((525, 60, 13), (450, 80, 2))
     ptx_driver = 527 if machine.wsl and release == 16 else 531 if machine.wsl and release == 15 else None
     blackwell = {21: [(10, 0), (10, 3), (12, 0), (12, 1)], 22: [(12, 0)]}.get(release, [])
     rules = [
-        python is None or oldest_python <= numbers(python)[1] <= newest_python,
-        release < 21 or numbers(machine.libc.version) >= (2, 27),
+        release >= 5 and installs(release, machine, python),
         capability >= ((6, 0) if release >= 17 else (5, 0) if release >= 15 else (3, 5)),
         capability < (10, 0) or (capability in blackwell and driver >= ((570, 65) if machine.wsl else (570, 26))),
         driver >= (cuda_12 if release >= 15 else cuda_11),
@@ -129,9 +148,17 @@ def fits(release, machine, gpu, python):
 
 
 @settings(max_examples=600)
-@given(gpu_machines, st.integers(12, 22), st.none() | pythons)
+@given(gpu_machines, st.sampled_from(RELEASES), st.none() | pythons)
 def test_the_plan_is_the_newest_release_that_fits_and_a_refusal_means_that_none_does(machine, newest, python):
     request = Request(target="gpu", tensorflow=f"<2.{newest + 1}", python=python, settings=Settings(devices=("0",)))
-    fitting = [release for release in range(12, newest + 1) if fits(release, machine, machine.gpus[0], python)]
+    fitting = [release for release in range(-1, newest + 1) if fits(release, machine, machine.gpus[0], python)]
     plan = plan_or_none(machine, request)
-    assert (numbers(plan.tensorflow)[1] if plan else None) == max(fitting, default=None)
+    assert (release_of(plan) if plan else None) == max(fitting, default=None)
+
+
+@settings(max_examples=200)
+@given(gpu_machines, st.sampled_from(RELEASES), st.none() | pythons)
+def test_the_cpu_gets_the_newest_release_that_has_a_wheel(machine, newest, python):
+    fitting = [release for release in range(-1, newest + 1) if installs(release, machine, python)]
+    plan = plan_or_none(machine, Request(target="cpu", tensorflow=f"<2.{newest + 1}", python=python))
+    assert (release_of(plan) if plan else None) == max(fitting, default=None)

@@ -54,8 +54,11 @@ class Ceiling:
         return self.conflict(self.resolver.freshness_floors(self.choice, self.alone, involved), strict=True)
 
     def rejections(self, conflict: ResolutionConflict) -> list[Rejection]:
-        # A package's floor follows its requirement, and says more.
-        lines = {name_of(line): line for line in other_requirements(conflict.requirements)}
-        reason = f"does not go with {in_short(lines.values(), 3) or 'your requirements'}"
-        python = self.choice.plan.python if conflict.depends_on_python else None
-        return [Rejection(conflict.code, reason, release, python) for release in self.releases_above]
+        return [rejection_of(conflict, release, self.choice.plan.python) for release in self.releases_above]
+
+
+def rejection_of(conflict: ResolutionConflict, release: str | None, python: str) -> Rejection:
+    """It rules out every Python, unless uv's explanation is about this one."""
+    lines = {name_of(line): line for line in other_requirements(conflict.requirements)}  # a floor comes last, and wins
+    reason = f"does not go with {in_short(lines.values(), 3) or 'your requirements'}"
+    return Rejection(conflict.code, reason, release, python if conflict.depends_on_python else None)

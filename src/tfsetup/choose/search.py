@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
-from tfsetup.choose.ceiling import Ceiling
+from tfsetup.choose.ceiling import Ceiling, rejection_of
 from tfsetup.choose.choice import Choice, plan_choice
 from tfsetup.choose.resolver import Resolver
 from tfsetup.model.base import minor_of
@@ -73,7 +73,7 @@ class Search:
         if not (unpinned and first.plan.qualified) or isinstance(alone := self._alone(first, True), TfsetupError):
             return None
         ceiling = Ceiling(first, alone, self._resolver)
-        if not ceiling.releases_above or is_old(ceiling.release):  # a fresher package is no cause for an old release
+        if not ceiling.releases_above or is_old(ceiling.release):  # a newer package is not worth an old release
             return None
         conflict = ceiling.conflict_with_fresh(unpinned)
         return _next_candidate(first, ceiling.rejections(conflict)) if conflict else None
@@ -97,7 +97,7 @@ class Search:
                 rejections = [Rejection("requirements-clash", f"would hold {_describe(behind)}", found.plan.tensorflow)]
             choice = _next_candidate(choice, rejections)
             if stale and choice and is_old(choice.plan.tensorflow) and not is_old(stale[0][0].plan.tensorflow):
-                break  # a fresher package is no cause for an old release
+                break  # a newer package is not worth an old release
         if not stale:
             return None
         found, behind = min(stale, key=lambda pair: len(pair[1]))
@@ -123,12 +123,7 @@ class Search:
             raise error
         if isinstance(alone := self._alone(choice, strict), TfsetupError):
             error, release = alone, None
-        if isinstance(error, ResolutionConflict):
-            python = choice.plan.python if error.depends_on_python else None
-            reason = f"does not go with {in_short(error.requirements, 3) or 'your requirements'}"
-        else:
-            python, reason = choice.plan.python, f"fails, since {error.summary}"
-        failures = [_Failure(error, Rejection(error.code, reason, release, python))]
+        failures = [_Failure(error, _rejection_of(error, release, choice.plan.python))]
         if isinstance(alone, Lock):
             ceiling = Ceiling(choice, alone, self._resolver)
             if len(ceiling.releases_above) > 1 and (conflict := ceiling.conflict(strict=strict)):
@@ -160,6 +155,12 @@ class Search:
         if not names or isinstance(alone := self._alone(found, strict), TfsetupError):
             return []
         return self._resolver.held_back(found, lock, alone, names)
+
+
+def _rejection_of(error: TfsetupError, release: str | None, python: str) -> Rejection:
+    if isinstance(error, ResolutionConflict):
+        return rejection_of(error, release, python)
+    return Rejection(error.code, f"fails, since {error.summary}", release, python)
 
 
 def _unpinned_names(choice: Choice, plan: Plan) -> set[str]:

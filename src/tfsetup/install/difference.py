@@ -49,22 +49,18 @@ def difference(
 ) -> Difference:
     """`recorded` is the lock of the last install. For a new Python, everything comes."""
     coming, staying, again, present = [], [], {}, set()
-    known, tied = {entry.name or entry.url for entry in recorded}, {tie.package for tie in lock.metadata.sources.ties}
-    other_files = not_among(lock.entries, recorded)
+    from_elsewhere = _with_other_source(lock, recorded, state.packages)
     for entry in lock.entries:
         package = find_package(entry, state.packages)
-        present.add(package.name if package else None)
-        if entry.name in installed.direct_url or (package and package.name in installed.restored):
+        name = package.name if package else entry.name
+        present.add(name)
+        if name in installed.restored or entry.name in installed.direct_url:
             continue
         if package is None or new_python or not _is_that_version(package, entry):
             coming.append(entry)
-            continue
-        fault = fault_of(package, state.packages, state.manifest)
-        # Of a package that the user installed, only the version is known.
-        has_other_source = (entry.name or entry.url) in known or entry.name in tied or (entry.version and package.url)
-        if entry in other_files and has_other_source and not package.conda_name:
-            fault = "has another hash or source now"
-        if fault:
+        elif entry in from_elsewhere:
+            again[entry] = "has another hash or source now"
+        elif fault := fault_of(package, state.packages, state.manifest):
             again[entry] = fault
         else:
             staying.append(entry)
@@ -73,6 +69,22 @@ def difference(
             coming.append(LockEntry(f"-e {url}", None, None, url, ()))
     going = sorted(installed.to_remove & state.packages.keys() - present)
     return Difference(tuple(coming), again, tuple(staying), tuple(going))
+
+
+def _with_other_source(lock: Lock, recorded: tuple[LockEntry, ...], packages: Mapping[str, Package]) -> list[LockEntry]:
+    """The entries whose installed package came from other files than the lock names."""
+    known = {entry.name or entry.url for entry in recorded} | {tie.package for tie in lock.metadata.sources.ties}
+    found = []
+    for entry in not_among(lock.entries, recorded):
+        package = find_package(entry, packages)
+        # If the user installed it from an index, only its version is known, so it counts as the same.
+        if (
+            package
+            and not package.conda_name
+            and ((entry.name or entry.url) in known or (entry.version and package.url))
+        ):
+            found.append(entry)
+    return found
 
 
 def _is_that_version(package: Package, entry: LockEntry) -> bool:

@@ -24,7 +24,7 @@ def check_target(venv: Venv) -> None:
     if isinstance(venv, CondaEnvironment):
         _check_conda_environment(venv)
     if venv.exists or not os.path.lexists(root):
-        if blocker := next((each for each in root.parents if os.path.isfile(each)), None):
+        if blocker := next((parent for parent in root.parents if os.path.isfile(parent)), None):
             raise BadInput("not-a-venv", f"{blocker} is a file, so no venv can be made below it", _ELSEWHERE)
         return
     if not root.is_dir():
@@ -47,7 +47,11 @@ def _check_conda_environment(conda: CondaEnvironment) -> None:
         fix = f"Add one:  {conda.command('install', 'python=3.12')}"
         raise BadInput("not-a-venv", f"the conda environment {root} has no Python", [fix, plain_venv])
     if builds := sorted(
-        {each.conda_name for name, each in conda.packages().items() if name in TENSORFLOW_BUILDS and each.conda_name}
+        {
+            package.conda_name
+            for name, package in conda.packages().items()
+            if name in TENSORFLOW_BUILDS and package.conda_name
+        }
     ):
         raise NothingFits(
             "conda-owned",

@@ -81,7 +81,7 @@ def check_can_change_python(venv: Venv, python: Path) -> None:
             "Run this command as that user, or choose a Python for all users with --python PATH.",
         )
     # Nothing says where these came from, and a package of the same name on an index may be a stranger's.
-    unknown = [str(each) for each in venv.packages().values() if each.info.suffix == ".egg-info"]
+    unknown = [str(package) for package in venv.packages().values() if package.info.suffix == ".egg-info"]
     unknown += [path.stem for pattern in ("*.egg", "*.egg-link") for path in venv.site_packages.glob(pattern)]
     if unknown and version_at(str(python)).rpartition(".")[0] != venv.python_version:
         raise NothingFits(

@@ -18,7 +18,9 @@ from tfsetup.system.process import Child
 
 def stack_changes(entries: Sequence[LockEntry], state: VenvState) -> list[str]:
     """A line for each change. A wheel that moves here from site-packages is compared with that one."""
-    lines = [f"remove {each}" for name, each in state.stack.items() if name not in {entry.name for entry in entries}]
+    lines = [
+        f"remove {package}" for name, package in state.stack.items() if name not in {entry.name for entry in entries}
+    ]
     for entry in entries:
         present = state.stack.get(entry.name or "")
         if present is None:
@@ -32,7 +34,9 @@ def stack_changes(entries: Sequence[LockEntry], state: VenvState) -> list[str]:
 
 def coming_wheels(entries: Sequence[LockEntry], venv: Venv) -> list[LockEntry]:
     packages = stack_packages(venv)
-    whole = {name: each.version for name, each in packages.items() if not damaged_files(each, packages.values())}
+    whole = {
+        name: package.version for name, package in packages.items() if not damaged_files(package, packages.values())
+    }
     return [entry for entry in entries if whole.get(entry.name or "") != entry.version]
 
 

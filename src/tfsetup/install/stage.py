@@ -64,11 +64,14 @@ def _start_from_venv(choice: Choice, transaction: Transaction, python: Path, uv:
     if choice.wanted_python:
         interpreter.change_python(stage, python, uv)
     if old and old.format < FORMAT:  # an older tfsetup left its packages as links into uv's cache
-        own = [package for name, package in stage.packages().items() if name in old.installed]
-        own += stack_packages(stage).values()
-        copy_linked_files((package for package in own if not package.conda_name), own_links=2)
+        _unlink_from_cache(stage, old)
     if choice.source.restored and (previous := read_previous(venv)):
         restore_packages(venv, stage, previous)
+
+
+def _unlink_from_cache(stage: Venv, old: Manifest) -> None:
+    own = [package for name, package in stage.packages().items() if name in old.installed and not package.conda_name]
+    copy_linked_files([*own, *stack_packages(stage).values()], own_links=2)
 
 
 def _record_lock(choice: Choice, transaction: Transaction, lock: Lock) -> None:

@@ -39,10 +39,7 @@ def synchronise(transaction: Transaction, lock: Lock, plan: Plan, change: Differ
     site_plan = plan if lock.stack else plan.with_stack_in_site_packages()
     installer = _Installer(transaction, lock, site_plan, DownloadMeter(uv.progress))
     cache = uv.find_cache()
-    if everything := [*coming, *coming_wheels(lock.stack, stage)]:
-        by_name = {entry.name: entry for entry in everything if entry.name}
-        check_space(plan, by_name, stage.root, cache, lambda: installer.is_cached([*by_name.values()], uv))
-        uv.progress.step(f"Downloading and installing {len(everything)} package{'s' * (len(everything) > 1)}")
+    installer.announce([*coming, *coming_wheels(lock.stack, stage)], plan, cache, uv)
     stack = installing_stack(lock.stack, stage, uv, transaction.scratch, installer.meter.listener())
     with relative_launchers(stage), stack:
         installer.install_clean(coming, uv)
@@ -50,7 +47,7 @@ def synchronise(transaction: Transaction, lock: Lock, plan: Plan, change: Differ
         compile_bytecode(stage, uv_cache=cache)
     if coming or going:
         after = stage.packages()
-        restore_shared_files(transaction, (each for name, each in after.items() if packages.get(name) == each))
+        restore_shared_files(transaction, (package for name, package in after.items() if packages.get(name) == package))
         _refuse_shared_files(after, site_plan)
 
 
@@ -110,7 +107,16 @@ class _Installer:
             wanted = [f"--requirements={file}" for file in files]
             yield ["pip", "install", "--python", self.transaction.stage.python, *wanted, *options, *uv.index_options]
 
-    def is_cached(self, entries: Sequence[LockEntry], uv: Uv) -> bool:
+    def announce(self, entries: Sequence[LockEntry], plan: Plan, cache: Path, uv: Uv) -> None:
+        """Says what is coming, if there is room for it."""
+        if not entries:
+            return
+        by_name = {entry.name: entry for entry in entries if entry.name}
+        check_space(plan, by_name, self.transaction.stage.root, cache, lambda: self._is_cached(by_name.values(), uv))
+        noun = "packages" if len(entries) > 1 else "package"
+        uv.progress.step(f"Downloading and installing {len(entries)} {noun}")
+
+    def _is_cached(self, entries: Iterable[LockEntry], uv: Uv) -> bool:
         with self._arguments(entries, uv) as arguments:
             return not uv.would_download(*arguments)
 

@@ -39,7 +39,7 @@ def with_given_hashes(entry: LockEntry, plan: Plan, sources: Sources) -> LockEnt
     """The recipe's for a pin without a wheel, or those after the user's line. uv enforces them as it installs."""
     if digest := plan.source_pins.get(entry.requirement):
         entry = dataclasses.replace(entry, hashes=(digest,))
-    given = tuple(each for line, hashes in sources.hashes.items() if _is_for(line, entry, plan) for each in hashes)
+    given = tuple(digest for line, hashes in sources.hashes.items() if _is_for(line, entry, plan) for digest in hashes)
     if not given:
         return entry
     algorithms = {digest.partition(":")[0] for digest in entry.hashes}

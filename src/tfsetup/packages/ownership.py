@@ -97,9 +97,11 @@ class Ownership:
             requirements=(*self._requirements(), *self._conda_pins()),
             re_resolve=tuple(re_resolve),
             direct_url=frozenset(direct_url | self.restored),
-            preferred={name: each.version for name, each in self.packages.items() if name not in self._free_to_move},
+            preferred={
+                name: package.version for name, package in self.packages.items() if name not in self._free_to_move
+            },
             to_remove=frozenset(to_remove),
-            staying={name: each.version for name, each in self.packages.items() if name not in to_remove},
+            staying={name: package.version for name, package in self.packages.items() if name not in to_remove},
             by_hand=tuple(filter(self._is_from_unknown_index, self._users)),
             displaced={name: url for name, url in self.displaced.items() if name in direct_url},
             restored=self.restored,
@@ -152,7 +154,7 @@ class Ownership:
 
     @cached_property
     def _gpu_parts(self) -> set[str]:
-        """Whoever installed them, they are there for TensorFlow's GPU."""
+        """The packages that are there for TensorFlow's GPU, whoever installed them."""
         stack = self.plan.stack_packages
         # In site-packages, wheels of one family would overwrite each other.
         families = set() if self.private_stack else set(map(cuda_family, stack)) - {None}
@@ -180,7 +182,7 @@ class Ownership:
 
     @cached_property
     def _replaceable(self) -> set[str]:
-        """Nothing else is ever removed."""
+        """The packages that an install may remove. It never removes any other."""
         old_keras = self._dependencies_of_builds() & rival_builds(self.plan.packages).keys()
         return (
             (self._added_by_tfsetup | self._builds | self._gpu_parts | old_keras) - self._from_elsewhere - self._condas
@@ -194,14 +196,8 @@ class Ownership:
     def _tied_to_release(self) -> set[str]:
         """These came with the old release or are bound to it, so they follow the new one and do not hold it back."""
         tied = self._dependencies_of_builds() | self._outside_limits
-        return (
-            tied
-            - self.restored
-            - self._replaceable
-            - self._from_elsewhere
-            - self._condas
-            - self._site_plan.packages.keys()
-        )
+        settled = self.restored | self._replaceable | self._from_elsewhere | self._condas
+        return tied - settled - self._site_plan.packages.keys()
 
     @cached_property
     def _users(self) -> list[Package]:
@@ -227,7 +223,7 @@ class Ownership:
 
     @cached_property
     def _free_to_move(self) -> set[str]:
-        """Any other package keeps its version if it can."""
+        """The packages that may take another version. Any other keeps its own if it can."""
         pinned = self._site_plan.packages.keys() - {"pip"}  # installers are the user's to upgrade
         free = self._outside_limits if self.keep_versions else pinned
         return (free | self._added_by_tfsetup | self._requested if self.upgrade else free) - self._condas

@@ -197,9 +197,8 @@ class _Resolution:
 
     def _avoids_compiling(self, entries: Sequence[LockEntry]) -> bool:
         """False if the answer has a package to compile, of which another version may have a wheel."""
-        located = [entry for entry in entries if is_source_location(entry)]
         if self._only_wheels:
-            _refuse_sources([entry for entry in located if not entry.requirement.startswith("-e ")])
+            _refuse_sources(entries)
             return True
         undecided = [entry for entry in entries if entry.name not in self._as_wheels]
         undecided = [entry for entry in undecided if entry.requirement not in self._plan.source_pins]
@@ -238,14 +237,11 @@ class _Resolution:
 
 
 def _refuse_missing_paths(plan: Plan) -> None:
-    """Not when a file is read, since a provisioning file may name a path on its hosts."""
+    """This is not checked when the file is read, because a provisioning file may name a path on its hosts."""
     for line in plan.requirements:
         path, requirement = local_path(url_of(line)), parse_named(line)
-        if (
-            path is None
-            or os.path.exists(path)
-            or (requirement and not applies(requirement, plan.platform, plan.python))
-        ):
+        is_for_this_machine = requirement is None or applies(requirement, plan.platform, plan.python)
+        if path is None or os.path.exists(path) or not is_for_this_machine:
             continue
         raise BadInput(
             "bad-requirement",
@@ -266,9 +262,10 @@ def _refuse_overridden_ties(sources: Sources, ties: Mapping[str, Tie]) -> None:
 
 
 def _refuse_sources(entries: Sequence[LockEntry]) -> None:
-    if entries:
-        message = f"{redact(entries[0].requirement)} would have to be built, and only wheels are allowed"
-        raise NothingFits("no-wheel", message, "To build it, use --no-only-wheels.")
+    for entry in filter(is_source_location, entries):
+        if not entry.requirement.startswith("-e "):
+            message = f"{redact(entry.requirement)} would have to be built, and only wheels are allowed"
+            raise NothingFits("no-wheel", message, "To build it, use --no-only-wheels.")
 
 
 def _bounds(plan: Plan, installed: InstalledConstraints) -> list[str]:

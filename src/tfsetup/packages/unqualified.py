@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from tfsetup.model.base import minor_of
 from tfsetup.model.errors import NothingFits
-from tfsetup.model.plan import Plan
+from tfsetup.model.plan import CudaStack, Plan
 from tfsetup.model.request import NIGHTLY, Request
 from tfsetup.model.requirement import parse_named
 from tfsetup.packages.lock import pinned_versions
@@ -30,14 +30,16 @@ def with_release_pinned(plan: Plan, request: Request, resolver: UvResolver, *, s
         raise NothingFits("no-wheel", message, "Check the release's number, or choose another --tf or --python.")
     packages = pinned_versions(answer)
     plan = replace(plan, tensorflow=packages[distribution], packages=packages)
-    if plan.stack is None:
-        return plan
-    stack = {name: version for name, version in packages.items() if name.startswith("nvidia-")}
+    return _with_stack_apart(plan, plan.stack) if plan.stack else plan
+
+
+def _with_stack_apart(plan: Plan, nearest: CudaStack) -> Plan:
+    stack = {name: version for name, version in plan.packages.items() if name.startswith("nvidia-")}
     if not stack:
-        message = f"{distribution} {plan.tensorflow} names no CUDA wheels in an `and-cuda` extra"
+        message = f"{plan.build.distribution} {plan.tensorflow} names no CUDA wheels in an `and-cuda` extra"
         raise NothingFits("no-gpu-build", message, "Choose another release with --tf, or use --cpu.")
-    site = {name: version for name, version in packages.items() if name not in stack}
-    return replace(plan, packages=site, stack=replace(plan.stack, packages=stack))
+    site = {name: version for name, version in plan.packages.items() if name not in stack}
+    return replace(plan, packages=site, stack=replace(nearest, packages=stack))
 
 
 def _versions(plan: Plan, request: Request) -> str:

@@ -38,7 +38,7 @@ def _marked(marker: str) -> Requirement:
 @functools.cache
 def marker_for(chosen: frozenset[Variant], everything: frozenset[Variant]) -> str:
     """A short marker that holds for `chosen`, and for no other of `everything`."""
-    matches = {term: {each for each in everything if holds_for(term, each)} for term in _terms(everything)}
+    matches = {term: {variant for variant in everything if holds_for(term, variant)} for term in _terms(everything)}
     usable = {term: matched for term, matched in matches.items() if matched <= chosen}
     terms, rest = [], set(chosen)
     while rest:
@@ -59,8 +59,11 @@ def _terms(variants: Collection[Variant]) -> Iterator[str]:
             system.replace("==", "!="),
             f"{system} and platform_machine == '{names['platform_machine']}'",
         }
-    pythons = {"", *(f"python_version {sign} '{each.python}'" for each in variants for sign in ("==", ">=", "<="))}
-    gpus = sorted({each.backend for each in variants} - {"cpu"})
+    pythons = {
+        "",
+        *(f"python_version {sign} '{variant.python}'" for variant in variants for sign in ("==", ">=", "<=")),
+    }
+    gpus = sorted({variant.backend for variant in variants} - {"cpu"})
     backends = {"", *(f"extra == '{gpu}'" for gpu in gpus), " and ".join(f"extra != '{gpu}'" for gpu in gpus)}
     for conditions in itertools.product(platforms, pythons, backends):
         yield " and ".join(filter(None, conditions))

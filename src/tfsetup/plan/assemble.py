@@ -27,8 +27,10 @@ def assemble(
     is_assumed = inputs.described or request.assume_gpus or request.assume_driver
     legacy_keras = {"TF_USE_LEGACY_KERAS": "1"} if "legacy-keras" in features else {}
     packages = _packages(chosen, build, inputs, features)
-    waived = tuple(limit for limit in chosen.limits if limit.package in {each.add_on for each in chosen.obstacles})
-    source_pins = (each for each in chosen.recipe.source_pins if packages.get(each.package) == each.version)
+    waived = tuple(
+        limit for limit in chosen.limits if limit.package in {obstacle.add_on for obstacle in chosen.obstacles}
+    )
+    source_pins = (pin for pin in chosen.recipe.source_pins if packages.get(pin.package) == pin.version)
     return Plan(
         backend=accelerator.backend,
         tensorflow=chosen.version,
@@ -47,7 +49,7 @@ def assemble(
         stack=fit.stack,
         gpus=fit.gpus,
         gpus_present=not (accelerator.is_gpu and is_assumed),
-        source_pins={f"{each.package}=={each.version}": f"sha256:{each.sha256}" for each in source_pins},
+        source_pins={f"{pin.package}=={pin.version}": f"sha256:{pin.sha256}" for pin in source_pins},
         add_ons=tuple(map(_planned_add_on, chosen.recipe.add_ons)),
         waived_limits=waived,
         qualified=inputs.nearest_recipe is None,
@@ -103,7 +105,7 @@ def _release_reason(chosen: Candidate, newer: list[Candidate], inputs: PlannerIn
     if inputs.nearest_recipe:
         text = "The release's own wheel gives the versions, as it is installed. Until then they are a guess."
         return Reason("unsupported-release", text)
-    if any(not obstacle.add_on for obstacle in chosen.obstacles):
+    if chosen.hard_obstacles:
         return Reason("unsupported-release", f"TensorFlow {version} is taken because of --allow-unsupported.")
     if version in inputs.newer_patches:
         return Reason("release", f"TensorFlow {version} is the newest patch of {chosen.recipe.minor} on the index.")
@@ -149,10 +151,10 @@ def _pythons_passed_over(chosen: Candidate, inputs: PlannerInput) -> Iterator[Re
 def _warnings(chosen: Candidate, inputs: PlannerInput) -> tuple[str, ...]:
     reasons = {limit.package: limit.reason.rstrip(".") for limit in chosen.limits}
     warnings = [
-        f"Your {each.add_on} is outside the limits of every release that you allow: {reasons[each.add_on]}."
-        if each.add_on
-        else f"TensorFlow {chosen.version} is unsupported here: {each.reason}."
-        for each in chosen.obstacles
+        f"Your {obstacle.add_on} is outside the limits of every release that you allow: {reasons[obstacle.add_on]}."
+        if obstacle.add_on
+        else f"TensorFlow {chosen.version} is unsupported here: {obstacle.reason}."
+        for obstacle in chosen.obstacles
     ]
     if inputs.nearest_recipe:
         warnings.append(f"This release is unqualified: it has no recipe, and follows {inputs.nearest_recipe}'s.")

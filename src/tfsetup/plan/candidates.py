@@ -1,4 +1,4 @@
-"""Holds each release's builds against every rule."""
+"""Checks each release's builds against every rule."""
 
 import itertools
 from dataclasses import dataclass, field
@@ -27,6 +27,15 @@ class Candidate:
     build: Build | None = None  # None where the release has none for this platform and accelerator
     fit: Fit = field(default_factory=Fit)
     limits: tuple[Constraint, ...] = ()
+
+    @property
+    def hard_obstacles(self) -> list[Obstacle]:
+        """All but the limits of add-ons, which can be relaxed."""
+        return [obstacle for obstacle in self.obstacles if not obstacle.add_on]
+
+    @property
+    def is_waivable(self) -> bool:
+        return all(obstacle.waivable for obstacle in self.hard_obstacles)
 
     @property
     def excluded(self) -> bool:
@@ -78,7 +87,7 @@ def _builds_to_try(recipes: list[Recipe], inputs: PlannerInput, accelerator: Acc
 
 
 def _without_build(recipes: list[Recipe], inputs: PlannerInput, accelerator: Accelerator) -> Candidate:
-    recipe = next((each for each in recipes if each.platform(inputs.platform)), recipes[-1])
+    recipe = next((recipe for recipe in recipes if recipe.platform(inputs.platform)), recipes[-1])
     platform = recipe.platform(inputs.platform)
     python, _ = choose_python(recipe, sorted(platform.pythons, key=numbers) if platform else [], inputs)
     patch = choose_patch(recipe, inputs, python)
@@ -150,14 +159,16 @@ def best(candidates: list[Candidate], inputs: PlannerInput) -> Candidate | None:
 
     --allow-unsupported permits a rejected one, and does not prefer it.
     """
-    usable = [each for each in candidates if all(obstacle.add_on for obstacle in each.obstacles)]
-    add_ons = {obstacle.add_on for each in usable for obstacle in each.obstacles}
-    passing = [each for each in usable if not each.obstacles and _vouches_for(each, add_ons)]
+    usable = [candidate for candidate in candidates if not candidate.hard_obstacles]
+    add_ons = {obstacle.add_on for candidate in usable for obstacle in candidate.obstacles}
+    for candidate in usable:
+        if not candidate.obstacles and _vouches_for(candidate, add_ons):
+            return candidate
     if not usable and inputs.request.allow_unsupported:
-        usable = [each for each in candidates if all(o.waivable or o.add_on for o in each.obstacles)]
-    return next(iter(passing or usable), None)
+        usable = [candidate for candidate in candidates if candidate.is_waivable]
+    return next(iter(usable), None)
 
 
 def _vouches_for(candidate: Candidate, add_ons: set[str]) -> bool:
-    """That an old recipe says nothing of an add-on is no cause for taking it."""
+    """An old recipe may have no limit for an add-on only because nobody tested it, so that does not count."""
     return not is_old(candidate.version) or add_ons <= {limit.package for limit in candidate.limits}

@@ -27,6 +27,8 @@ def as_requirement_lines(plan: PlanRecord) -> list[str]:
 
 
 def _is_constrained_away(name: str, version: str, plan: PlanRecord) -> bool:
-    constraints = [each for each in map(parse_named, plan.constraints) if each and each.name == name]
-    applying = (each for each in constraints if applies(each, plan.platform, plan.python))
-    return any(not satisfies(version, each.specifier) for each in applying)
+    constraints = [
+        constraint for constraint in map(parse_named, plan.constraints) if constraint and constraint.name == name
+    ]
+    applying = (constraint for constraint in constraints if applies(constraint, plan.platform, plan.python))
+    return any(not satisfies(version, constraint.specifier) for constraint in applying)

@@ -1,11 +1,11 @@
-"""Holds a plan's limits against versions that are already settled."""
+"""Checks versions that are already settled against a plan's limits."""
 
 from collections.abc import Collection, Mapping
 
 from msgspec.structs import replace
 
 from tfsetup.accelerators.known import accelerator_of
-from tfsetup.model.plan import Constraint, Plan, is_waivable, outside_limits
+from tfsetup.model.plan import Constraint, Plan, PlannedAddOn, is_waivable, outside_limits
 
 
 def violations(plan: Plan, versions: Mapping[str, str], limits: Collection[Constraint] | None = None) -> list[str]:
@@ -36,15 +36,19 @@ def with_add_ons(plan: Plan, versions: Mapping[str, str], already_relaxed: Colle
             limits.append(limit)
 
     warnings = [_warning(limit, versions[limit.package], plan) for limit in waived]
-    for add_on in present:
-        if add_on.legacy_keras and "TF_USE_LEGACY_KERAS" not in plan.env:
-            warnings.append(f"{add_on.package} may need --legacy-keras: {add_on.legacy_keras.rstrip('.')}.")
+    if "TF_USE_LEGACY_KERAS" not in plan.env:
+        warnings += _keras_warnings(present)
     return replace(
         plan,
         limits=tuple(limits),
         waived_limits=tuple(dict.fromkeys([*plan.waived_limits, *waived])),
         warnings=tuple(dict.fromkeys([*plan.warnings, *warnings])),
     )
+
+
+def _keras_warnings(add_ons: list[PlannedAddOn]) -> list[str]:
+    wanting = (add_on for add_on in add_ons if add_on.legacy_keras)
+    return [f"{add_on.package} may need --legacy-keras: {add_on.legacy_keras.rstrip('.')}." for add_on in wanting]
 
 
 def _warning(limit: Constraint, version: str, plan: Plan) -> str:

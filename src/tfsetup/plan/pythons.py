@@ -9,7 +9,9 @@ from tfsetup.recipes.schema import Recipe
 
 def installed_pythons(inputs: PlannerInput) -> list[str] | None:
     """The minor releases that every machine has, the preferred one first. None where that is unknown."""
-    known = [[minor_of(each) for each in machine.pythons] for machine in inputs.machines if machine.pythons is not None]
+    known = [
+        [minor_of(python) for python in machine.pythons] for machine in inputs.machines if machine.pythons is not None
+    ]
     if not known:
         return None
     return [python for python in dict.fromkeys(known[0]) if all(python in others for others in known)]
@@ -28,10 +30,12 @@ def demanded_python(inputs: PlannerInput) -> str | None:
 
 def broken_patch(recipe: Recipe, python: str, inputs: PlannerInput) -> str | None:
     """The patch release that the minor release `python` would turn out to be, if the recipe cannot run on it."""
-    certain = [each for each in (inputs.request.python, inputs.venv.python_patch) if each and each != python]
+    certain = [
+        version for version in (inputs.request.python, inputs.venv.python_patch) if version and version != python
+    ]
     for machine in inputs.machines if recipe.broken_pythons else ():
         installed = () if python == inputs.venv.python else machine.pythons or ()
-        patch = next((each for each in (*certain, *installed) if minor_of(each) == python), None)
+        patch = next((version for version in (*certain, *installed) if minor_of(version) == python), None)
         if patch in recipe.broken_pythons:
             return patch
     return None
@@ -57,9 +61,14 @@ def choose_python(recipe: Recipe, supported: list[str], inputs: PlannerInput) ->
         return demanded, Obstacle("no-wheel", f"{needs}, not {demanded}")
     if demanded:
         return demanded, _ruled_out(recipe, demanded, inputs)
-    allowed = [python for python in supported if allows_python(wanted or "", python)] if wanted else supported
+    allowed = [python for python in supported if allows_python(wanted or "", python)]
     if not allowed:
         return supported[-1], Obstacle("no-wheel", f"{needs}, and your files ask for Python {wanted}")
+    return _best_of(recipe, allowed, inputs)
+
+
+def _best_of(recipe: Recipe, allowed: list[str], inputs: PlannerInput) -> tuple[str, Obstacle | None]:
+    """The preferred one that is installed, or else the newest."""
     open_ones = [python for python in allowed if not _ruled_out(recipe, python, inputs)]
     if not open_ones:
         return allowed[-1], _ruled_out(recipe, allowed[-1], inputs)

@@ -50,10 +50,7 @@ def refuse(candidates: list[Candidate], inputs: PlannerInput, accelerator: Accel
             message = f"the {gpu_name(host.gpus[host.required[0]])} cannot be used: {fault.reason}"
             return NothingFits(fault.code, message, fault.fix)
     nearest = min(considered, key=_distance)
-    shown = [
-        each for each in considered if each is nearest or not is_old(each.version) or is_old(considered[0].version)
-    ]
-    lines = [f"{_subject(considered, candidates)} {accelerator.goal(hosts)}", *_reason_lines(shown)]
+    lines = [f"{_subject(considered, candidates)} {accelerator.goal(hosts)}", *_reason_lines(considered, nearest)]
     if nearest.obstacles[0].code == "no-python":
         lines.append(f"Installed Pythons: {', '.join(installed_pythons(inputs) or ['none'])}.")
     fix = [*_fixes_for(nearest, inputs), *_other_requests(inputs, accelerator, hosts)]
@@ -63,7 +60,9 @@ def refuse(candidates: list[Candidate], inputs: PlannerInput, accelerator: Accel
     return NoReleaseFits(nearest.obstacles[0].code, "\n".join(lines), fix, reasons)
 
 
-def _reason_lines(considered: list[Candidate]) -> Iterator[str]:
+def _reason_lines(considered: list[Candidate], nearest: Candidate) -> Iterator[str]:
+    if not is_old(considered[0].version):  # the old releases would bury the recent ones
+        considered = [candidate for candidate in considered if candidate is nearest or not is_old(candidate.version)]
     for reason, group in itertools.groupby(considered, reason_against):
         yield f"{span([candidate.recipe.minor for candidate in group][::-1])}: {reason}."
 
@@ -77,7 +76,7 @@ def _fixes_for(nearest: Candidate, inputs: PlannerInput) -> list[str]:
 
 def _distance(candidate: Candidate) -> tuple[bool, int, int]:
     """Obstacles that a user can remove count for less than those that nobody can."""
-    lasting = [each for each in candidate.obstacles if not each.fix and each.code != "driver-too-old"]
+    lasting = [obstacle for obstacle in candidate.obstacles if not obstacle.fix and obstacle.code != "driver-too-old"]
     return candidate.build is None, len(lasting), len(candidate.obstacles)
 
 
@@ -123,7 +122,11 @@ def _with_release(purpose: str, release: str, inputs: PlannerInput, python: str 
     """--tf cannot overrule a line of the user's."""
     options = ("--python", python) if python else ()
     lines = (*inputs.request.requirements, *inputs.request.constraints)
-    named = (each for each in map(parse_named, lines) if each and each.name in inputs.build_names and each.specifier)
+    named = (
+        wanted
+        for wanted in map(parse_named, lines)
+        if wanted and wanted.name in inputs.build_names and wanted.specifier
+    )
     if line := next(named, None):
         also = f", and add {' '.join(options)}" if options else ""
         return f"{purpose}: change your requirement {line} to tensorflow=={release}.*{also}"
@@ -134,11 +137,13 @@ def _nearest_newer(
     inputs: PlannerInput, widened: PlannerInput, accelerator: Accelerator, hosts: Hosts
 ) -> Candidate | None:
     """Code for an old release is more likely to run on the next one than on the newest."""
-    asked = next(each for each in assess_all(inputs, accelerator, hosts) if not each.excluded)
+    asked = next(candidate for candidate in assess_all(inputs, accelerator, hosts) if not candidate.excluded)
     if not is_old(asked.version):
         return None
-    passing = [each for each in assess_all(widened, accelerator, hosts) if not each.obstacles]
-    return next((each for each in reversed(passing) if Version(each.version) > Version(asked.version)), None)
+    passing = [candidate for candidate in assess_all(widened, accelerator, hosts) if not candidate.obstacles]
+    return next(
+        (candidate for candidate in reversed(passing) if Version(candidate.version) > Version(asked.version)), None
+    )
 
 
 def _no_recipe(inputs: PlannerInput, python: str) -> NothingFits:
@@ -174,7 +179,7 @@ def _nearest_recipe(target: Version | None, releases: Sequence[Recipe]) -> tuple
         return same_minor, [f"The known releases of {minor} are {', '.join(patches)}."]
     older = [recipe for recipe in releases if Version(recipe.version) < target]
     newer = [recipe for recipe in reversed(releases) if Version(recipe.version) > target]
-    nearest = older[:1] + newer[:1] if older and newer else (older or newer)[:2]
+    nearest = [older[0], newer[0]] if older and newer else (older + newer)[:2]
     notes = [f"The nearest known releases are {' and '.join(recipe.version for recipe in nearest)}."]
     if any(recipe.minor == f"{minor}0" for recipe in releases):
         notes.append(f"If you meant {minor}0, its last zero was lost: quote it in YAML.")

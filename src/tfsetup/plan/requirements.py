@@ -19,7 +19,7 @@ _CANDIDATE = re.compile(r"^(==[0-9.]*[0-9])[.-]?(a|b|rc)[0-9]+$")
 
 
 def is_old(release: str) -> bool:
-    """Such a release is taken only for a cause, since it gets no security fixes."""
+    """An old release gets no security fixes, so it is taken only if something asks for it."""
     return Version(release).release < _OLD_BEFORE
 
 
@@ -30,7 +30,11 @@ def named_requirements(inputs: PlannerInput, python: str, lines: tuple[str, ...]
 
 def tensorflow_requirements(inputs: PlannerInput, python: str) -> list[Requirement]:
     lines = inputs.request.requirements + inputs.request.constraints
-    found = [each for each in named_requirements(inputs, python, lines) if each.name in inputs.build_names]
+    found = [
+        requirement
+        for requirement in named_requirements(inputs, python, lines)
+        if requirement.name in inputs.build_names
+    ]
     for requirement in found:
         if requirement.url or requirement.name not in OFFICIAL_BUILDS | inputs.recipes.distributions:
             raise BadInput(
@@ -56,7 +60,10 @@ def explain_requirements(inputs: PlannerInput, python: str, release: str) -> lis
 def release_specifiers(inputs: PlannerInput, python: str) -> dict[str, SpecifierSet]:
     """Each limit that the user has put on the release, by the words that name it in a message."""
     found = {f"--tf '{inputs.request.tensorflow}'": SpecifierSet(inputs.request.tensorflow or "")}
-    found |= {f"the requirement {each}": each.specifier for each in tensorflow_requirements(inputs, python)}
+    found |= {
+        f"the requirement {requirement}": requirement.specifier
+        for requirement in tensorflow_requirements(inputs, python)
+    }
     return {source: specifier for source, specifier in found.items() if specifier}
 
 
@@ -88,7 +95,9 @@ def choose_patch(recipe: Recipe, inputs: PlannerInput, python: str) -> str | Obs
 def release_to_stay_on(inputs: PlannerInput, python: str) -> str | None:
     """The venv's release, unless the user has asked for another. An upgrade never leads to an older recipe."""
     installed = inputs.venv.release
-    if installed is None or not all(_allows(each, installed) for each in release_specifiers(inputs, python).values()):
+    if installed is None or not all(
+        _allows(specifier, installed) for specifier in release_specifiers(inputs, python).values()
+    ):
         return None
     is_beyond_recipes = Version(installed).release[:2] > numbers(inputs.recipes.releases[0].minor)
     return installed if inputs.venv.keeps_release or is_beyond_recipes else None
@@ -112,8 +121,10 @@ def _patches(recipe: Recipe, installed: str | None) -> list[str]:
 
 def _newer_patches(recipe: Recipe, specifiers: Iterable[SpecifierSet], inputs: PlannerInput) -> list[str]:
     """Those that the user names, and that came out after the recipe was written."""
-    newest = max(Version(each.version) for each in inputs.recipes.releases if each.minor == recipe.minor)
-    named = (each.version for specifier in specifiers for each in specifier if each.operator in ("==", ">=", "~="))
+    newest = max(Version(other.version) for other in inputs.recipes.releases if other.minor == recipe.minor)
+    named = (
+        clause.version for specifier in specifiers for clause in specifier if clause.operator in ("==", ">=", "~=")
+    )
     patch = re.compile(rf"{re.escape(recipe.minor)}\.[0-9]+(\.post[0-9]+)?")
     return [version for version in named if patch.fullmatch(version) and Version(version) > newest]
 
@@ -140,14 +151,16 @@ def clashes(
 
 
 def _wants_old_release(inputs: PlannerInput, python: str) -> bool:
-    """Their wheels set few upper bounds, so projects have long run on versions that are outside our limits."""
+    """Old wheels set few upper bounds, so old projects have long run on versions outside our limits."""
     specifiers = release_specifiers(inputs, python).values()
     recent = (recipe for recipe in inputs.recipes.releases if not is_old(recipe.version))
     patches = (patch for recipe in recent for patch in (recipe.version, *recipe.other_patches))
-    named = [each.version for specifier in specifiers for each in specifier if each.operator in ("==", ">=", "~=")]
+    named = [
+        clause.version for specifier in specifiers for clause in specifier if clause.operator in ("==", ">=", "~=")
+    ]
     if any(not is_old(version.removesuffix(".*")) for version in named):
         return False
-    return not any(all(_allows(each, patch) for each in specifiers) for patch in patches)
+    return not any(all(_allows(specifier, patch) for specifier in specifiers) for patch in patches)
 
 
 def _never(versions: str, specifier: SpecifierSet) -> bool:

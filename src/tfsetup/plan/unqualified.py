@@ -16,6 +16,7 @@ from tfsetup.model.requirement import OFFICIAL_BUILDS, name_of, other_requiremen
 from tfsetup.recipes.schema import Build, Pins, Recipe
 
 _NIGHTLY_NAMES = {"tensorflow": "tf-nightly", "tensorflow-cpu": "tf-nightly-cpu"}
+_ADDED_BY_FEATURE = {None: "pip", "tensorboard": "tensorboard", "legacy-keras": "tf-keras"}
 _HOW_TO_UPDATE = "A newer tfsetup may have its recipe: run `git pull` in its clone, or install it again as you did."
 
 
@@ -61,7 +62,7 @@ def _is_official(build: Build) -> bool:
 
 def _specifiers(inputs: PlannerInput) -> SpecifierSet:
     lines = filter(None, map(parse_named, inputs.request.requirements))
-    given = [str(each.specifier) for each in lines if each.name in OFFICIAL_BUILDS and not each.marker]
+    given = [str(line.specifier) for line in lines if line.name in OFFICIAL_BUILDS and not line.marker]
     return SpecifierSet(",".join([inputs.request.tensorflow or "", *given]))
 
 
@@ -94,15 +95,17 @@ def _later_release(inputs: PlannerInput) -> str | None:
 
 
 def _stand_in(nearest: Recipe, version: str, inputs: PlannerInput, *, is_nightly: bool) -> Recipe:
-    """It keeps the nearest recipe's platforms and GPU rules. Of its pins it keeps the names of those we add."""
+    """It keeps the nearest recipe's platforms and GPU rules. Of its pins, it keeps those that tfsetup adds."""
     builds = [build for build in nearest.builds if _is_official(build) and build.accelerator != "metal"]
     if is_nightly:
         builds = [replace(build, distribution=_NIGHTLY_NAMES[build.distribution]) for build in builds]
     pins = [Pins({build.distribution: version}, builds=(build.name,)) for build in builds]
-    pins += [replace(each, packages={"pip": each.packages["pip"]}) for each in nearest.pins if "pip" in each.packages]
-    for feature, name in (("tensorboard", "tensorboard"), ("legacy-keras", "tf-keras")):
-        found = (each for each in nearest.pins if each.feature == feature and name in each.packages)
-        pins += [replace(each, packages={name: each.packages[name]}) for each in found]
+    for group in nearest.pins:
+        own = {
+            name: version for name, version in group.packages.items() if name == _ADDED_BY_FEATURE.get(group.feature)
+        }
+        if own:
+            pins.append(replace(group, packages=own))
     asked = (minor_of(inputs.request.python),) if inputs.request.python else ()
-    platforms = tuple(replace(each, pythons=tuple({*each.pythons, *asked})) for each in nearest.platforms)
+    platforms = tuple(replace(platform, pythons=tuple({*platform.pythons, *asked})) for platform in nearest.platforms)
     return Recipe(nearest.format, version, platforms, tuple(pins), tuple(builds))

@@ -20,7 +20,7 @@ from tfsetup.model.requirement import platform_markers
 from tfsetup.packages.project_lock import read_project_lock
 from tfsetup.packages.variants import Variant, marker_for
 from tfsetup.recipes.load import load_recipes
-from tfsetup.tools.project.gpus import unserved_gpus
+from tfsetup.tools.project.releases import unserved_gpus
 
 SAMPLE = ROOT / "tests/formats/project-1/tfsetup.lock"
 

@@ -50,15 +50,10 @@ def _init_project(file: Path, given: Values, venv: Venv) -> Initialised:
     saved = _read_as_saved(file) if file.exists() else ""
     text = re.sub(r"\r\n?", "\n", saved)
     table, metadata = parse_table(text, file)
-    notes: list[str] = []
-    state = read_state(venv) if table is None else VenvState()
-    if table is None and "hooks-only" not in given and (managed := find_managed_project([file.parent])):
-        given = given | {"hooks-only": True}
-        notes.append(f"{managed.tool} goes on installing and locking the packages.")
-    has_dependencies = table is not None or given.get("requirements") or _lists_dependencies(metadata, text)
-    if not has_dependencies and (file.parent / "requirements.txt").is_file():
-        given = given | {"requirements": ["requirements.txt"]}
-        notes.append("requirements.txt is the list of its dependencies.")
+    state, notes = VenvState(), list[str]()
+    if table is None:
+        state = read_state(venv)
+        given, notes = _with_defaults(given, file.parent, _lists_dependencies(metadata, text))
     new_text = _with_values(text, given, file)
     if state.installed_release:
         values = _values_of(state, _request_in(new_text, file), file.parent, given.get("hooks-only"))
@@ -75,6 +70,18 @@ def _init_project(file: Path, given: Values, venv: Venv) -> Initialised:
     if state.manifest:
         _hand_over(venv, file)
     return Initialised(file, new_text != text, _table_in(new_text), tuple(notes))
+
+
+def _with_defaults(given: Values, folder: Path, lists_dependencies: bool) -> tuple[Values, list[str]]:
+    """What a new table takes from the folder, with a note for each."""
+    notes = []
+    if "hooks-only" not in given and (managed := find_managed_project([folder])):
+        given = given | {"hooks-only": True}
+        notes.append(f"{managed.tool} goes on installing and locking the packages.")
+    if not (lists_dependencies or given.get("requirements")) and (folder / "requirements.txt").is_file():
+        given = given | {"requirements": ["requirements.txt"]}
+        notes.append("requirements.txt is the list of its dependencies.")
+    return given, notes
 
 
 def _read_as_saved(file: Path) -> str:
@@ -117,10 +124,7 @@ def _with_values(text: str, values: Values, file: Path) -> str:
     if not isinstance(document.get("tool", {}), dict):
         raise BadInput("malformed-file", f"{file}: `tool` is not a table", "Correct that file.")
     if "tfsetup" not in document.get("tool", {}):
-        gap = "\n" * (2 - len(text) + len(text.rstrip("\n"))) if text.strip() else ""
-        text = f"{text}{gap}[tool.tfsetup]\n"
-        parse_table(text, file)  # `tool` may be an inline table, which nothing can be added to
-        document = tomlkit.parse(text)
+        document = tomlkit.parse(_with_empty_table(text, file))
     table: Any = document["tool"]
     table = table["tfsetup"]
     # tomlkit counts the comment above the next table as part of this one, and would add new keys below it.
@@ -141,6 +145,14 @@ def _with_values(text: str, values: Values, file: Path) -> str:
     return tomlkit.dumps(document)
 
 
+def _with_empty_table(text: str, file: Path) -> str:
+    while text.strip() and not text.endswith("\n\n"):
+        text += "\n"
+    text += "[tool.tfsetup]\n"
+    parse_table(text, file)  # `tool` may be an inline table, which nothing can be added to
+    return text
+
+
 def _extend(items: list[str], new: list[str]) -> None:
     """A line for a package replaces the one that is there, unless markers keep them apart."""
 
@@ -158,31 +170,38 @@ def _extend(items: list[str], new: list[str]) -> None:
 def _values_of(state: VenvState, declared: Request, folder: Path, hooks_only: bool | None) -> Values:
     """What the project's files do not say already. Which GPUs to use is each machine's own matter."""
     request = state.manifest.request if state.manifest else Request()
-    settings = {
-        name.replace("_", "-"): value for name, value in asdict(replace(request.settings, devices=None)).items()
-    }
-    if hooks_only or (hooks_only is None and state.manifest and state.manifest.hooks_only):
-        return {"hooks-only": True} | {key: value for key, value in settings.items() if value is not None}
+    if hooks_only is None and state.manifest:
+        hooks_only = state.manifest.hooks_only
+    values: Values = {"hooks-only": True} if hooks_only else _package_values(state, request, declared, folder)
+    for name, value in asdict(replace(request.settings, devices=None)).items():
+        values[name.replace("_", "-")] = value
+    return {key: value for key, value in values.items() if value not in (None, [])}
+
+
+def _package_values(state: VenvState, request: Request, declared: Request, folder: Path) -> Values:
     named = set(map(name_of, declared.requirements))
     lines = [line for line in _requirements_of(state) if name_of(line) not in named | TENSORFLOW_BUILDS]
-    is_range = request.tensorflow and "==" not in request.tensorflow
-    release = request.tensorflow if is_range else minor_of(str(state.installed_release))
-    values = {
+    editable = [line for line in lines if line.startswith("-e ")]
+    recipe_folders = state.manifest.recipe_folders if state.manifest else ()
+    return {
         "target": request.target,
-        "tf": release if TENSORFLOW_BUILDS.isdisjoint(named) else None,
+        "tf": _release_to_write(state, request) if TENSORFLOW_BUILDS.isdisjoint(named) else None,
         "python": state.python,
-        "with": [as_written(line, folder) for line in lines if not line.startswith("-e ")],
-        "editable": [as_written(line[3:], folder) for line in lines if line.startswith("-e ")],
+        "with": [as_written(line, folder) for line in lines if line not in editable],
+        "editable": [as_written(line.removeprefix("-e "), folder) for line in editable],
         "only-wheels": request.only_wheels or None,
         "tensorboard": False if request.tensorboard is False else None,
         "legacy-keras": request.legacy_keras or None,
         "allow-unsupported": request.allow_unsupported,
-        "recipes": [
-            relative_to(Path(each), folder) for each in (state.manifest.recipe_folders if state.manifest else ())
-        ],
-        **settings,
+        "recipes": [relative_to(Path(recipes), folder) for recipes in recipe_folders],
     }
-    return {key: value for key, value in values.items() if value not in (None, [])}
+
+
+def _release_to_write(state: VenvState, request: Request) -> str:
+    """The range that the user gave, or else the minor release that the venv has."""
+    if request.tensorflow and "==" not in request.tensorflow:
+        return request.tensorflow
+    return minor_of(str(state.installed_release))
 
 
 def _requirements_of(state: VenvState) -> Iterator[str]:

@@ -22,9 +22,8 @@ from tfsetup.packages.variants import Variant, marker_for
 from tfsetup.request.locked import locked_request
 from tfsetup.request.options import InstallOptions, Project
 from tfsetup.request.project_table import PLATFORMS
-from tfsetup.tools.project.gpus import unserved_gpus
 from tfsetup.tools.project.plans import ReleasePlans, machine_of
-from tfsetup.tools.project.releases import Releases, cannot_lock
+from tfsetup.tools.project.releases import Releases, cannot_lock, unserved_gpus
 from tfsetup.tools.project.resolver import VariantResolver
 
 
@@ -145,7 +144,7 @@ def _resolve_the_rest(job: LockJob, plans: ReleasePlans, resolver: VariantResolv
 
 def _table(variants: Collection[Variant]) -> dict[str, dict[Backend, tuple[str, ...]]]:
     table: dict[str, dict[Backend, tuple[str, ...]]] = {}
-    for variant in sorted(variants, key=lambda each: (each.platform, each.backend, numbers(each.python))):
+    for variant in sorted(variants, key=lambda variant: (variant.platform, variant.backend, numbers(variant.python))):
         backends = table.setdefault(variant.platform, {})
         backends[variant.backend] = (*backends.get(variant.backend, ()), variant.python)
     return table

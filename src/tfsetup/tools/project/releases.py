@@ -5,14 +5,17 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from tfsetup.accelerators.cuda.fit import served_by
 from tfsetup.choose.choice import Choice, plan_choice
 from tfsetup.choose.chooser import Chooser
 from tfsetup.choose.inputs import Inputs
 from tfsetup.choose.resolver import Resolver
-from tfsetup.model.base import minor_of
+from tfsetup.model.base import minor_of, numbers
 from tfsetup.model.errors import NothingFits, TfsetupError
 from tfsetup.model.plan import Rejection
-from tfsetup.tools.project.gpus import gained_with, name_gpus
+from tfsetup.model.requirement import in_short
+from tfsetup.recipes.gpus import gpu_table
+from tfsetup.recipes.schema import Recipes
 
 
 def cannot_lock(platform: str, error: TfsetupError) -> TfsetupError:
@@ -84,3 +87,42 @@ def _qualified(choice: Choice) -> Choice:
         message = f"TensorFlow {choice.plan.tensorflow} has no recipe, so nothing says what other machines need"
         raise NothingFits("no-recipe", message, "Set `tf` to a release that `tfsetup recipes` lists.")
     return choice
+
+
+_MODELS_PER_CAPABILITY = 2
+
+
+def capabilities_of(release: str, recipes: Recipes) -> set[str]:
+    builds = (build for recipe in recipes.releases if recipe.minor == minor_of(release) for build in recipe.builds)
+    cudas = [build.cuda for build in builds if build.cuda]
+    return {
+        capability for cuda in cudas for stack in cuda.stacks for capability in served_by(cuda, stack, recipes.drivers)
+    }
+
+
+def gained_with(other: str, release: str, recipes: Recipes) -> list[str]:
+    """Empty if `other` would lose any. GPUs that are older than all that `release` serves do not count."""
+    own, others = capabilities_of(release, recipes), capabilities_of(other, recipes)
+    oldest = min(map(numbers, own), default=None)
+    if oldest is None or any(
+        numbers(capability) > min(map(numbers, others), default=()) for capability in own - others
+    ):
+        return []
+    return sorted((capability for capability in others - own if numbers(capability) > oldest), key=numbers)
+
+
+def name_gpus(capabilities: list[str]) -> str:
+    table = gpu_table().capabilities
+    models = (model for capability in capabilities for model in table[capability].models[:_MODELS_PER_CAPABILITY])
+    return in_short(model for model in models if not model.startswith("Jetson"))  # those need NVIDIA's own build
+
+
+def unserved_gpus(release: str, recipes: Recipes) -> str | None:
+    """A sentence that names them, and the release that serves the most of them."""
+    gains = {recipe.minor: gained_with(recipe.minor, release, recipes) for recipe in recipes.releases}
+    best = max(gains, key=lambda minor: len(gains[minor]))
+    if not gains[best]:
+        return None
+    return (
+        f"TensorFlow {minor_of(release)} cannot use these GPUs: {name_gpus(gains[best])}. {best} can; `tf` chooses it."
+    )

@@ -12,6 +12,7 @@ from tfsetup.detect.machine import detect_machine
 from tfsetup.model.base import Value, numbers, span
 from tfsetup.model.errors import BadInput, TfsetupError
 from tfsetup.model.fixes import Command
+from tfsetup.model.manifest import Manifest
 from tfsetup.model.plan import Backend
 from tfsetup.model.plan_record import RejectedRecord, rejected_record
 from tfsetup.model.progress import Progress
@@ -65,21 +66,14 @@ def relock(project: Project, options: InstallOptions, upgrading: Collection[str]
     venv = venv_of(project, None)
     manifest = venv.read_manifest() if venv.exists else None
     names = frozenset(map(canonicalize_name, upgrading))
-    if unknown := names - {entry.name for entry in old.entries} - OFFICIAL_BUILDS if old else None:
-        raise BadInput("usage", f"--upgrade-package {min(unknown)}: the lock has no such package", "Check the name.")
-    release = old.header.tensorflow if old else manifest.plan.tensorflow if manifest else None
-    index_url = options.index_url or project.index_url or (manifest and manifest.index_url) or None
+    if old:
+        _refuse_unknown_packages(names, old)
+    index_url = options.index_url or project.index_url or (manifest.index_url if manifest else None)
     with tempfile.TemporaryDirectory(prefix="tfsetup-") as cache:
         uv = Uv(load_index_settings(index_url), Path(cache) if options.no_cache else options.cache_dir, progress)
-        job = LockJob(project, detect_machine(), uv, upgrades_release=options.upgrade or bool(OFFICIAL_BUILDS & names))
+        job = LockJob(project, detect_machine(), uv, upgrades_release=True)
         if not options.upgrade:
-            job = dataclasses.replace(
-                job,
-                project=dataclasses.replace(project, lock=old),
-                release=release if OFFICIAL_BUILDS.isdisjoint(names) else None,
-                installed=manifest.installed if manifest else {},
-                upgrading=names,
-            )
+            job = _keeping_versions(job, old, manifest, names)
         locked = lock_project(job)
     changed = old is None or old.text != locked.lock.text
     if changed:
@@ -89,6 +83,29 @@ def relock(project: Project, options: InstallOptions, upgrading: Collection[str]
         changes=tuple(_changes(old, locked.lock)) if old else (),
         rejected=tuple(rejected_record(rejection) for rejection in locked.rejections if rejection.code != "excluded"),
         warnings=(*locked.warnings, *_left_out(locked)),
+    )
+
+
+def _refuse_unknown_packages(names: frozenset[str], lock: ProjectLock) -> None:
+    if unknown := names - {entry.name for entry in lock.entries} - OFFICIAL_BUILDS:
+        raise BadInput("usage", f"--upgrade-package {min(unknown)}: the lock has no such package", "Check the name.")
+
+
+def _keeping_versions(
+    job: LockJob, old: ProjectLock | None, manifest: Manifest | None, names: frozenset[str]
+) -> LockJob:
+    """All but those of `names`."""
+    release = manifest.plan.tensorflow if manifest else None
+    if old:
+        release = old.header.tensorflow
+    upgrades_release = not OFFICIAL_BUILDS.isdisjoint(names)
+    return dataclasses.replace(
+        job,
+        project=dataclasses.replace(job.project, lock=old),
+        release=None if upgrades_release else release,
+        installed=manifest.installed if manifest else {},
+        upgrading=names,
+        upgrades_release=upgrades_release,
     )
 
 
