@@ -114,7 +114,7 @@ class Unchanged:
         failures = with_failures(old.failures, self.new.machine, failed)
         new = replace(self.new, state=verdict.state, verification=verdict.report or old.verification, failures=failures)
         # A run that changes nothing writes nothing, even if its reasons are worded otherwise.
-        has_news = replace(new, plan=old.plan, machine=old.machine, tfsetup=old.tfsetup) != old
+        has_news = replace(new, plan=old.plan, machine=old.machine, tfsetup=old.tfsetup, basis=old.basis) != old
         if has_news and os.access(venv.records, os.W_OK):
             with Transaction(venv).locked(self.progress):
                 if venv.read_manifest() != old:

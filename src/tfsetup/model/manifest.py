@@ -29,6 +29,7 @@ class Manifest(Value, frozen=True):
     recipe_folders: tuple[str, ...] = ()
     index_url: str | None = None  # without credentials
     cache_dir: str | None = None
+    basis: str = ""  # tfsetup 0.1.0 stored it, and nothing uses it now
     kernel: str | None = None  # the folder of its Jupyter kernel
     stack: dict[str, str] = {}  # the private stack's wheels, with their versions
     fingerprints: dict[str, str] = {}  # of the packages as tfsetup installed them, to tell them from other builds
