@@ -1,4 +1,4 @@
-"""Every finding that tfsetup can make, with its cause and fix. The text is in catalogue/."""
+"""Every finding that tfsetup can make: its cause, its fix, and how a log shows it. The text is in catalogue/."""
 
 import functools
 from collections.abc import Iterable, Sequence
@@ -10,7 +10,7 @@ import tomli
 from msgspec.structs import replace
 
 from tfsetup.model.base import Strict
-from tfsetup.model.codes import FindingCode
+from tfsetup.model.codes import FindingCode, stored_code
 from tfsetup.model.fixes import PIP, Command, Fix, Step, fix_text, parse_command, steps_of
 from tfsetup.model.report import Finding
 
@@ -21,7 +21,29 @@ _SEVERITIES = ("error", "warning", "harmless")
 _SUBJECTS = ("installing", "system", "driver", "packages", "keras", "cuda", "running")
 
 
-class FindingText(Strict, frozen=True):
+class _Signs(Strict, frozen=True):
+    """A log matches if it holds one of the `phrases`, one of `needs` (if given) and none of `unless`.
+
+    tools/doctor/phrases.py describes how a phrase is written.
+    """
+
+    phrases: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()
+    unless: tuple[str, ...] = ()
+    when: dict[str, str] = {}  # facts that the log must show
+    explained_by: tuple[str, ...] = ()  # it is passed over when another signature is sure of one of these codes
+    pattern: str = ""  # for the lines that matched; its named groups are facts of this finding
+
+
+class Signature(_Signs, frozen=True):
+    """A finding's first signature stands in its own entry. These are further ones, and those of ambiguous messages."""
+
+    code: str | None = None
+    candidates: tuple[str, ...] = ()  # in place of a code; the likeliest first
+    requirements: tuple[str, ...] = ()  # in place of the finding's
+
+
+class FindingText(_Signs, frozen=True, kw_only=True):
     """A fix may hold placeholders such as @@release@@, which tools/doctor/fixes.py fills."""
 
     cause: str
@@ -45,18 +67,23 @@ class FindingText(Strict, frozen=True):
         return fix_text(self.steps)
 
 
-class _Catalogue(Strict, frozen=True):
+class Subject(Strict, frozen=True):
     format: Literal[1]
-    findings: dict[FindingCode, FindingText]
+    findings: dict[str, FindingText]
+    signatures: tuple[Signature, ...] = ()
+    wordings: dict[str, str] = {}  # parts that several phrases of the file share, as @@name@@
 
 
 @functools.cache
-def catalogue() -> dict[FindingCode, FindingText]:
-    entries: dict[FindingCode, FindingText] = {}
-    for subject in _SUBJECTS:
-        text = (Path(__file__).with_name("catalogue") / f"{subject}.toml").read_text("utf-8")
-        entries |= msgspec.convert(tomli.loads(text), _Catalogue).findings
-    return entries
+def subjects() -> dict[str, Subject]:
+    folder = Path(__file__).with_name("catalogue")
+    texts = {name: (folder / f"{name}.toml").read_text("utf-8") for name in _SUBJECTS}
+    return {name: msgspec.convert(tomli.loads(text), Subject) for name, text in texts.items()}
+
+
+@functools.cache
+def catalogue() -> dict[str, FindingText]:
+    return {code: entry for subject in subjects().values() for code, entry in subject.findings.items()}
 
 
 def installing(requirements: Sequence[str]) -> list[Command]:
@@ -80,7 +107,7 @@ def finding(
 
 def finding_code(code: str, otherwise: FindingCode) -> FindingCode:
     """`code` if the catalogue has it, or else `otherwise`."""
-    return next((known for known in catalogue() if known == code), otherwise)
+    return stored_code(code) if code in catalogue() else otherwise
 
 
 def is_repairable(found: Finding) -> bool:

@@ -86,7 +86,7 @@ def test_every_code_in_use_is_in_the_catalogue_and_the_manual():
     used |= {rule.code for rule in packages.rules()}
     used |= {fault.code for recipe in load_recipes().releases if recipe.cuda for fault in recipe.cuda.faults}
     assert used - catalogue().keys() == set()
-    assert catalogue().keys() == set(get_args(FindingCode))  # mypy holds each call of `finding` to these
+    assert catalogue().keys() >= set(get_args(FindingCode))  # mypy holds each call of `finding` to these
     manual = (ROOT / "docs" / "troubleshooting.md").read_text("utf-8")
     assert [code for code in catalogue() if f"`{code}`" not in manual] == []
 

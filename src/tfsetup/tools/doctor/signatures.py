@@ -1,4 +1,4 @@
-"""What a log shows: faults (data/signatures/), and facts such as the release and the GPU (data/clues.toml)."""
+"""What a log shows: faults (model/catalogue/), and facts such as the release and the GPU (data/clues.toml)."""
 
 import functools
 import re
@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from packaging.specifiers import SpecifierSet
 
 from tfsetup.model.base import Strict, numbers, span
-from tfsetup.model.codes import FindingCode
-from tfsetup.model.findings import catalogue, finding
+from tfsetup.model.codes import stored_code
+from tfsetup.model.findings import FindingText, Signature, catalogue, finding, subjects
 from tfsetup.model.report import Finding
 from tfsetup.recipes.load import load_recipes
 from tfsetup.system.data_files import load_data
@@ -23,34 +23,18 @@ Facts = Mapping[str, str]
 _WITH_A_WORKING_EXTRA = SpecifierSet(">=2.15,!=2.16,!=2.21")  # elsewhere and-cuda alone does not give the GPU
 
 
-class Signature(Strict, frozen=True):
-    """It matches if the log holds one of its `phrases`, one of `needs` (if given) and none of `unless`."""
-
-    phrases: tuple[str, ...]
-    code: FindingCode | None = None
-    candidates: tuple[FindingCode, ...] = ()  # in place of a code, for an ambiguous message; the likeliest first
-    explained_by: tuple[FindingCode, ...] = ()  # it is passed over when another signature is sure of one of these
-    needs: tuple[str, ...] = ()
-    unless: tuple[str, ...] = ()
-    when: dict[str, str] = {}  # facts that the log must show
-    pattern: str = ""  # for the lines that matched; its named groups are facts of this finding
-    requirements: tuple[str, ...] = ()  # in place of the catalogue's
-
-
-class _Signatures(Strict, frozen=True):
-    format: Literal[1]
-    signatures: tuple[Signature, ...]
-    wordings: dict[str, str] = {}  # parts that several phrases of the file share, as @@name@@
-
-    def spelled_out(self) -> Iterator[Signature]:
-        for signature in self.signatures:
-            yield replace(signature, phrases=tuple(fill(phrase, self.wordings) for phrase in signature.phrases))
-
-
 @functools.cache
 def signatures() -> tuple[Signature, ...]:
-    files = sorted((Path(__file__).parent / "data" / "signatures").glob("*.toml"))
-    return tuple(signature for path in files for signature in load_data(path, _Signatures).spelled_out())
+    found = []
+    for _, subject in sorted(subjects().items()):
+        own = [_signature_of(code, entry) for code, entry in subject.findings.items() if entry.phrases]
+        for signature in (*own, *subject.signatures):
+            found.append(replace(signature, phrases=tuple(fill(text, subject.wordings) for text in signature.phrases)))
+    return tuple(found)
+
+
+def _signature_of(code: str, entry: FindingText) -> Signature:
+    return Signature(entry.phrases, entry.needs, entry.unless, entry.when, entry.explained_by, entry.pattern, code)
 
 
 def all_phrases() -> Iterator[str]:
@@ -93,10 +77,10 @@ def _captured(signature: Signature, evidence: str) -> dict[str, str]:
     return facts
 
 
-def _finding_of(signature: Signature, code: FindingCode, evidence: str) -> Finding:
+def _finding_of(signature: Signature, code: str, evidence: str) -> Finding:
     entry = catalogue()[code]
     requirements = signature.requirements or entry.requirements
-    return finding(code, evidence, fix=replace(entry, requirements=requirements).steps)
+    return finding(stored_code(code), evidence, fix=replace(entry, requirements=requirements).steps)
 
 
 def _candidates(signature: Signature, evidence: str, facts: Facts) -> Iterator[Finding]:
