@@ -20,8 +20,7 @@ from remotezip import RemoteIOError
 from tfsetup.model.errors import TfsetupError
 from tfsetup.recipes.load import BUNDLED, load_recipes
 from tfsetup.recipes.schema import Recipe
-from tfsetup.system.data_files import load_data
-from tfsetup.system.files import write_by_rename
+from tfsetup.system.files import load_data, write_by_rename
 
 app = typer.Typer(help=__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 Minors = Annotated[list[str] | None, typer.Argument(help="Minor releases, as in 2.22. Default: all.")]

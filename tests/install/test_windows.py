@@ -5,7 +5,7 @@ import sys
 import pytest
 from support.overlays import bare_venv
 
-from tfsetup.environment.relocate import relocate
+from tfsetup.environment.displacement import relocate
 from tfsetup.packages.uv_failures import UvFailure
 from tfsetup.system.process import Finished
 

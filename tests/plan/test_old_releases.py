@@ -6,7 +6,7 @@ import msgspec
 import pytest
 from support.running import ROOT
 
-from tfsetup.accelerators.planner_input import ExistingVenv, PlannerInput
+from tfsetup.accelerators.base import ExistingVenv, PlannerInput
 from tfsetup.model.base import minor_of
 from tfsetup.model.errors import NothingFits
 from tfsetup.model.machine import Machine

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from packaging.version import Version
 from support.frozen import frozen_recipes
 
-from tfsetup.accelerators.planner_input import PlannerInput
+from tfsetup.accelerators.base import PlannerInput
 from tfsetup.model.base import numbers
 from tfsetup.model.errors import NothingFits
 from tfsetup.model.machine import Driver, Gpu, Libc, Machine

@@ -12,8 +12,8 @@ from recipe_tools.steps import edges_of
 from recipe_tools.wheels import SOURCE_ONLY
 from recipe_tools.write import recipe_text
 
+from tfsetup.accelerators.base import PlannerInput
 from tfsetup.accelerators.cuda.fit import served_by
-from tfsetup.accelerators.planner_input import PlannerInput
 from tfsetup.model.base import numbers
 from tfsetup.model.machine import Gpu, Machine
 from tfsetup.model.plan import outside_limits

@@ -8,7 +8,7 @@ from support.frozen import frozen_tfsetup
 from support.overlays import bare_venv
 from support.running import tfsetup
 
-from tfsetup.accelerators.cuda.driver_floor import forward_compatible_branch
+from tfsetup.accelerators.cuda.hosts import forward_compatible_branch
 from tfsetup.model.machine import Driver, Machine
 from tfsetup.recipes.load import load_recipes
 

@@ -5,7 +5,7 @@ import json
 import pytest
 from support.running import tfsetup
 
-from tfsetup.accelerators.cuda.windows import WSL2_STEPS
+from tfsetup.accelerators.cuda.hosts import WSL2_STEPS
 
 
 @pytest.fixture

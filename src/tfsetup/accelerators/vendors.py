@@ -10,7 +10,7 @@ from packaging.specifiers import SpecifierSet
 from tfsetup.model.base import Strict
 from tfsetup.model.fixes import Command, Step
 from tfsetup.model.machine import Gpu, Machine, gpu_name
-from tfsetup.system.data_files import load_data
+from tfsetup.system.files import load_data
 from tfsetup.system.templates import fill
 
 _JETSON_WHEELS = "https://developer.download.nvidia.com/compute/redist/jp/"

@@ -12,7 +12,7 @@ from tfsetup.choose.sources.base import PackageSource
 from tfsetup.choose.sources.installed import AsInstalled, Repair
 from tfsetup.choose.sources.locked import FromLock, FromPrevious
 from tfsetup.choose.sources.resolved import Resolve
-from tfsetup.detect.interpreter import find_installed, home_of, version_at
+from tfsetup.detect.pythons import find_installed, home_of, version_at
 from tfsetup.environment.displacement import lost_python
 from tfsetup.environment.state import VenvState
 from tfsetup.environment.venv import Venv

@@ -6,9 +6,9 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from tfsetup.accelerators.planner_input import MissingPython
-from tfsetup.detect.interpreter import downloads_allowed
+from tfsetup.accelerators.base import MissingPython
 from tfsetup.detect.machine import detect_machine
+from tfsetup.detect.pythons import downloads_allowed
 from tfsetup.environment.state import VenvState
 from tfsetup.model.errors import BadInput
 from tfsetup.model.machine import Machine

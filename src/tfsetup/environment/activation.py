@@ -12,7 +12,7 @@ from tfsetup.environment.venv import CondaEnvironment, Venv
 from tfsetup.model.variables import DEVICE_VARIABLES, KNOWN_VARIABLES
 from tfsetup.payload.startup import ROOT_PLACEHOLDER
 from tfsetup.system.files import write_by_rename
-from tfsetup.system.shells import quote_csh, quote_fish, quote_powershell
+from tfsetup.system.quoting import quote_csh, quote_fish, quote_powershell
 from tfsetup.system.templates import fill, fill_rows
 
 _TEMPLATES = Path(__file__).with_name("templates")

@@ -1,15 +1,16 @@
-"""Notices a venv that was moved, renamed or copied, or whose Python was deleted. Repairs a moved one."""
+"""Corrects the paths in the scripts of a stage, or of a venv that was moved or copied. Notices a deleted Python."""
 
 import contextlib
 import os
 import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from tfsetup.environment.relocate import rewrite_scripts
 from tfsetup.environment.venv import Venv
-from tfsetup.system.shells import quote_csh, quote_fish, quote_powershell
+from tfsetup.packages.installed import record_hash
+from tfsetup.system.files import write_by_rename
+from tfsetup.system.quoting import quote_csh, quote_fish, quote_powershell
 
 # The line of `activate` that has the venv's path. It skips the lines that compute a path, as for Cygwin.
 _NAMING_LINE = re.compile(r"""(?m)^[ \t]*(?:export )?VIRTUAL_ENV=(?!["']*\$)(.+?)\r?$""")
@@ -24,6 +25,8 @@ _QUOTES: dict[str, Callable[[str], str]] = {
     ".ps1": quote_powershell,
     ".nu": lambda text: f"r#'{text}'#",
 }
+_LARGEST_SCRIPT = 4 * 1024 * 1024
+_RELOCATABLE = "relocatable = true\n"
 
 
 def moved_from(venv: Venv) -> Path | None:
@@ -106,3 +109,46 @@ def _with_new_shebang(text: str, bin_name: str, old: Path, new: Path) -> str:
     if " " not in python and len(os.fsencode(f"#!{python}{space}{options}")) <= _LONGEST_SHEBANG:
         return f"#!{python}{space}{options}\n{text[match.end() :]}"
     return f"#!/bin/sh\n'''exec' {shlex.quote(python)}{space}{options} \"$0\" \"$@\"\n' '''\n{text[match.end() :]}"
+
+
+@contextlib.contextmanager
+def relative_launchers(stage: Venv) -> Iterator[None]:
+    """Windows launchers are programs and cannot be edited as text, so uv is asked to give them relative paths."""
+    if os.name != "nt":
+        yield
+        return
+    config = stage.config_file.read_text("utf-8")
+    write_by_rename(stage.config_file, _RELOCATABLE + config)
+    yield
+    write_by_rename(stage.config_file, config)
+
+
+def relocate(stage: Venv, stage_infix: str) -> None:
+    """Remove `stage_infix` from the scripts."""
+    # Some scripts double the backslashes of a Windows path.
+    spellings = (stage_infix.replace("\\", "\\\\"), stage_infix)
+    marker = re.compile(b"|".join(re.escape(os.fsencode(spelling)) for spelling in spellings))
+    rewrite_scripts(stage, lambda _, content: marker.sub(b"", content))
+
+
+def rewrite_scripts(stage: Venv, change: Callable[[Path, bytes], bytes]) -> None:
+    """Apply `change` to pyvenv.cfg and to each script, and update the hashes in the packages' RECORD files."""
+    rewritten: dict[bytes, bytes] = {}
+    for path in (stage.config_file, *stage.bin.iterdir()):
+        if path.is_symlink() or not path.is_file() or path.stat().st_size > _LARGEST_SCRIPT:
+            continue
+        before = path.read_bytes()
+        if b"\0" not in before and (after := change(path, before)) != before:
+            write_by_rename(path, after)
+            rewritten[_record_fields(before)] = _record_fields(after)
+    for package in stage.packages().values() if rewritten else ():
+        record = package.info / "RECORD"
+        updated = original = record.read_bytes() if record.exists() else b""
+        for stale, fresh in rewritten.items():
+            updated = updated.replace(stale, fresh)
+        if updated != original:
+            write_by_rename(record, updated)
+
+
+def _record_fields(content: bytes) -> bytes:
+    return f"{record_hash(content)},{len(content)}".encode()

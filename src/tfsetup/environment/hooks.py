@@ -8,7 +8,7 @@ from tfsetup.accelerators.cuda.accelerator import WSL_DRIVER_FOLDER
 from tfsetup.accelerators.known import ACCELERATORS, accelerator_of
 from tfsetup.environment.activation import activation_files, remove_activation
 from tfsetup.environment.bytecode import compile_bytecode
-from tfsetup.environment.stack import library_folder, stack_folder
+from tfsetup.environment.state import library_folder, stack_folder
 from tfsetup.environment.venv import Venv
 from tfsetup.model.manifest import Manifest
 from tfsetup.system import trees

@@ -1,4 +1,7 @@
-"""What a venv holds, read once, so that planning does not have to read files."""
+"""What a venv holds, read once, so that planning does not have to read files.
+
+That includes the private CUDA stack: NVIDIA's wheels in a folder of tfsetup's, where no other installer touches them.
+"""
 
 import contextlib
 import dataclasses
@@ -9,14 +12,14 @@ from pathlib import Path
 from msgspec.structs import replace
 from packaging.version import InvalidVersion
 
+from tfsetup.environment.base import Environment
 from tfsetup.environment.displacement import after_move, moved_from
-from tfsetup.environment.stack import stack_packages
 from tfsetup.environment.venv import Venv
 from tfsetup.model.base import map_strings
 from tfsetup.model.errors import BadInput
 from tfsetup.model.manifest import Manifest
 from tfsetup.model.requirement import FILE_URL, TENSORFLOW_BUILDS, local_path, path_of
-from tfsetup.packages.installed import Package, versions_of
+from tfsetup.packages.installed import Package, read_packages, versions_of
 from tfsetup.packages.lock import LockEntry, read_lock
 
 
@@ -87,3 +90,17 @@ def recorded_entries(venv: Venv) -> tuple[LockEntry, ...]:
     with contextlib.suppress(BadInput):  # the next install writes a missing or damaged lock again
         return read_lock(venv.lock_file).entries
     return ()
+
+
+def stack_folder(environment: Environment) -> Path:
+    """It is laid out like a site-packages, and is not on Python's path."""
+    return environment.records / "stack"
+
+
+def stack_packages(environment: Environment) -> dict[str, Package]:
+    return {package.name: package for package in read_packages(stack_folder(environment))}
+
+
+def library_folder(venv: Venv, manifest: Manifest) -> Path:
+    """Where TensorFlow's NVIDIA wheels are. tfsetup 0.1.0, and pip, put them into site-packages."""
+    return stack_folder(venv) if manifest.stack else venv.site_packages

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tfsetup.accelerators.cuda import toolkit
 from tfsetup.environment.records import write_record
-from tfsetup.environment.stack import stack_packages
+from tfsetup.environment.state import stack_packages
 from tfsetup.environment.venv import Venv
 from tfsetup.model.progress import Progress
 from tfsetup.model.requirement import in_short

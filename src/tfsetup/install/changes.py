@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tfsetup import __version__
-from tfsetup.accelerators.cuda.sharing import sharing_problems
+from tfsetup.accelerators.cuda.wheels import sharing_problems
 from tfsetup.accelerators.known import accelerator_of
 from tfsetup.choose.choice import Choice
 from tfsetup.choose.failures import describe_hardware

@@ -4,8 +4,7 @@ import dataclasses
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from tfsetup.environment.records import record_as_they_are
-from tfsetup.environment.unlinking import copy_linked_files
+from tfsetup.environment.records import copy_linked_files, record_as_they_are
 from tfsetup.model.requirement import in_short
 from tfsetup.packages.installed import Package, by_name, read_packages, record_hash
 from tfsetup.packages.uv import Uv

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from tfsetup.detect.host import host_platform
-from tfsetup.detect.interpreter import is_version, version_at, version_named
+from tfsetup.detect.pythons import is_version, version_at, version_named
 from tfsetup.environment.activation import fix_quoting
 from tfsetup.environment.records import remove_packages
 from tfsetup.environment.venv import CondaEnvironment, Venv

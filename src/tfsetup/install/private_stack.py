@@ -4,8 +4,7 @@ import contextlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
-from tfsetup.environment.stack import stack_folder, stack_packages
-from tfsetup.environment.state import VenvState
+from tfsetup.environment.state import VenvState, stack_folder, stack_packages
 from tfsetup.environment.venv import Venv
 from tfsetup.install.clean_files import make_clean
 from tfsetup.packages.damage import damaged_files

@@ -7,14 +7,12 @@ from msgspec.structs import replace
 from tfsetup.choose.choice import Choice
 from tfsetup.environment.activation import scripts_digest
 from tfsetup.environment.bytecode import compile_bytecode
-from tfsetup.environment.displacement import moved_from, repair_paths
+from tfsetup.environment.displacement import relocate
 from tfsetup.environment.hooks import write_hooks
 from tfsetup.environment.previous import packages_to_keep, read_previous, record_previous, restore_packages
-from tfsetup.environment.records import remove_overwritten
-from tfsetup.environment.relocate import relocate
-from tfsetup.environment.stack import stack_folder, stack_packages
+from tfsetup.environment.records import copy_linked_files, remove_overwritten
+from tfsetup.environment.state import stack_folder, stack_packages
 from tfsetup.environment.transaction import Transaction
-from tfsetup.environment.unlinking import copy_linked_files
 from tfsetup.environment.venv import Venv
 from tfsetup.install import interpreter
 from tfsetup.install.changes import Changes, next_manifest
@@ -54,9 +52,7 @@ def _start_from_venv(choice: Choice, transaction: Transaction, python: Path, uv:
     venv, stage, old = transaction.venv, transaction.stage, choice.state.manifest
     if choice.wanted_python:
         interpreter.check_can_change_python(venv, python)
-    transaction.clone()
-    if old_root := moved_from(venv):
-        repair_paths(stage, old_root, venv.root)
+    transaction.clone(repair=True)
     if old and old.needs_reinstall:
         trees.remove(stack_folder(stage))
     if old:

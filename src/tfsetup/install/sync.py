@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tfsetup.environment.bytecode import compile_bytecode
+from tfsetup.environment.displacement import relative_launchers
 from tfsetup.environment.records import record_url
-from tfsetup.environment.relocate import relative_launchers
 from tfsetup.environment.transaction import Transaction
 from tfsetup.install.clean_files import make_clean
 from tfsetup.install.difference import Difference, damaged_entries, find_package

@@ -8,7 +8,7 @@ from functools import cached_property
 from packaging.requirements import Requirement
 
 from tfsetup.accelerators.cuda.wheels import cuda_family
-from tfsetup.accelerators.metal import PLUGIN
+from tfsetup.accelerators.known import PLUGIN
 from tfsetup.model.manifest import Manifest
 from tfsetup.model.plan import Plan, outside_limits
 from tfsetup.model.plan_record import PlanRecord

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from tfsetup.accelerators.cuda.sharing import floors_for
+from tfsetup.accelerators.cuda.wheels import floors_for
 from tfsetup.model.plan import Plan
 from tfsetup.packages.hashes import with_hashes
 from tfsetup.packages.lock import LockEntry

@@ -10,8 +10,7 @@ from typing import Any
 from urllib.parse import quote
 
 from tfsetup.model.errors import BadInput
-from tfsetup.system.data_files import parse_toml
-from tfsetup.system.files import read_user_text
+from tfsetup.system.files import parse_toml, read_user_text
 
 _ALIASES = {"default-timeout": "timeout", "pypi-url": "index-url"}
 

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from packaging.version import Version
 
-from tfsetup.accelerators.base import Accelerator
-from tfsetup.accelerators.planner_input import PlannerInput
+from tfsetup.accelerators.base import Accelerator, PlannerInput
 from tfsetup.model.base import numbers
 from tfsetup.model.plan import Constraint, Plan, PlannedAddOn, PlannedBuild, Reason, Rejection
 from tfsetup.model.requirement import OFFICIAL_BUILDS, other_requirements

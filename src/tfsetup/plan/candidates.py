@@ -3,11 +3,10 @@
 import itertools
 from dataclasses import dataclass, field
 
-from tfsetup.accelerators.base import Accelerator, Fit, GpuHost, Hosts, glibc_obstacle
-from tfsetup.accelerators.cuda.driver_floor import driver_system
+from tfsetup.accelerators.base import Accelerator, ExistingVenv, Fit, GpuHost, Hosts, PlannerInput, glibc_obstacle
 from tfsetup.accelerators.cuda.fit import binds
+from tfsetup.accelerators.cuda.hosts import driver_system
 from tfsetup.accelerators.known import CPU, CUDA
-from tfsetup.accelerators.planner_input import ExistingVenv, PlannerInput
 from tfsetup.model.base import numbers
 from tfsetup.model.machine import Gpu, Machine
 from tfsetup.model.plan import Constraint, Obstacle

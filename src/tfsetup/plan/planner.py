@@ -3,10 +3,9 @@
 import contextlib
 import dataclasses
 
-from tfsetup.accelerators.base import Accelerator, GpuHost, Hosts
-from tfsetup.accelerators.cuda.windows import WSL2_STEPS
+from tfsetup.accelerators.base import Accelerator, GpuHost, Hosts, PlannerInput
+from tfsetup.accelerators.cuda.hosts import WSL2_STEPS
 from tfsetup.accelerators.known import CPU, CUDA, gpu_accelerator
-from tfsetup.accelerators.planner_input import PlannerInput
 from tfsetup.model.base import minor_of
 from tfsetup.model.errors import NothingFits
 from tfsetup.model.fixes import Command, RetryWith, Step

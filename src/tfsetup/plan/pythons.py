@@ -1,6 +1,6 @@
 """Chooses a release's Python, and says how to get one that is missing."""
 
-from tfsetup.accelerators.planner_input import PlannerInput
+from tfsetup.accelerators.base import PlannerInput
 from tfsetup.model.base import minor_of, span
 from tfsetup.model.plan import Obstacle
 from tfsetup.model.requirement import allows_python

@@ -9,9 +9,8 @@ from msgspec.structs import replace as with_fields
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from tfsetup.accelerators.base import Accelerator, Hosts
+from tfsetup.accelerators.base import Accelerator, Hosts, PlannerInput
 from tfsetup.accelerators.cuda.hosts import driver_fix
-from tfsetup.accelerators.planner_input import PlannerInput
 from tfsetup.model.base import minor_of, span
 from tfsetup.model.codes import Code
 from tfsetup.model.errors import NothingFits

@@ -7,7 +7,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from tfsetup.accelerators.planner_input import PlannerInput
+from tfsetup.accelerators.base import PlannerInput
 from tfsetup.model.base import minor_of, numbers
 from tfsetup.model.errors import BadInput
 from tfsetup.model.plan import Constraint, Obstacle, is_waivable

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from tfsetup.accelerators.planner_input import PlannerInput
+from tfsetup.accelerators.base import PlannerInput
 from tfsetup.model.base import minor_of, numbers
 from tfsetup.model.errors import NothingFits
 from tfsetup.model.fixes import RetryWith

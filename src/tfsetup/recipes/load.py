@@ -12,7 +12,7 @@ from tfsetup.model.base import T, decode, minor_of, numbers
 from tfsetup.model.errors import BadInput
 from tfsetup.recipes.format1 import Recipe1, migrate
 from tfsetup.recipes.schema import FORMAT, Build, Cuda, DriverTable, Recipe, Recipes
-from tfsetup.system.data_files import load_data, parse_toml
+from tfsetup.system.files import load_data, parse_toml
 
 _IN_WHEEL = Path(__file__).parent / "data"
 BUNDLED = _IN_WHEEL if _IN_WHEEL.is_dir() else Path(__file__).parents[3] / "recipes"

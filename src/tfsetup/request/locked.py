@@ -21,7 +21,7 @@ from tfsetup.packages.project_lock import (
     with_relative_paths,
 )
 from tfsetup.request.options import Project
-from tfsetup.system.data_files import parse_toml
+from tfsetup.system.files import parse_toml
 
 _KEYS = {"python_range": "requires-python", "cpu_only": "target"}
 

@@ -1,4 +1,4 @@
-"""Reads files as people save them, and writes files without ever editing one in place."""
+"""Reads text and TOML as people save them, and writes files without ever editing one in place."""
 
 import codecs
 import contextlib
@@ -7,7 +7,12 @@ import os
 import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
+import msgspec
+import tomli
+
+from tfsetup.model.base import T
 from tfsetup.model.errors import BadInput
 from tfsetup.payload.journal import sync
 from tfsetup.system import owners
@@ -91,3 +96,15 @@ def exclusively(lock_file: Path) -> Iterator[None]:
         finally:
             with contextlib.suppress(OSError):
                 lock_file.unlink()  # while it is held: a waiting process then opens a new one
+
+
+def parse_toml(path: Path, what: str, fix: str) -> dict[str, Any]:
+    try:
+        return tomli.loads(read_user_text(path, what))
+    except (tomli.TOMLDecodeError, RecursionError) as error:
+        raise BadInput("malformed-file", f"{path} is not valid TOML: {error}", fix) from None
+
+
+def load_data(path: Path, kind: type[T]) -> T:
+    """One of tfsetup's own data files. The tests check that they are valid."""
+    return msgspec.convert(tomli.loads(path.read_text("utf-8")), kind)

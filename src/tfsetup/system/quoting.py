@@ -1,4 +1,4 @@
-"""Quotes the commands that tfsetup prints for people to paste into their shell."""
+"""Quotes words for each shell, and the commands that tfsetup prints for people to paste."""
 
 import functools
 import os
@@ -7,7 +7,18 @@ import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
-from tfsetup.system.shells import quote_csh, quote_fish, quote_powershell
+
+def quote_fish(text: str) -> str:
+    return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"
+
+
+def quote_csh(text: str) -> str:
+    return "'" + text.replace("'", "'\\''").replace("!", "\\!") + "'"
+
+
+def quote_powershell(text: str) -> str:
+    return "'" + re.sub("(['\u2018-\u201b])", r"\1\1", text) + "'"  # it takes curly quotes for straight ones
+
 
 POWERSHELL = ("pwsh", "powershell")
 _QUOTE_BY_SHELL = {"fish": quote_fish, "csh": quote_csh, "tcsh": quote_csh}

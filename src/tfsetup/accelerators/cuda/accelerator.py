@@ -4,12 +4,11 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
-from tfsetup.accelerators.base import Accelerator, Fit, Hosts
+from tfsetup.accelerators.base import Accelerator, Fit, Hosts, PlannerInput
 from tfsetup.accelerators.cuda import toolkit
 from tfsetup.accelerators.cuda.fit import fit_stack
 from tfsetup.accelerators.cuda.hosts import find_hosts
 from tfsetup.accelerators.cuda.wheels import cuda_family, stack_of
-from tfsetup.accelerators.planner_input import PlannerInput
 from tfsetup.model.machine import Gpu, Machine, gpu_name
 from tfsetup.model.plan import Obstacle
 from tfsetup.model.plan_record import PlanRecord

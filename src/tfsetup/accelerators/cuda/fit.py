@@ -3,11 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from tfsetup.accelerators.base import Fit, GpuHost, Hosts, glibc_obstacle
+from tfsetup.accelerators.base import Fit, GpuHost, Hosts, PlannerInput, glibc_obstacle
 from tfsetup.accelerators.cuda.devices import as_cuda_knows_them
-from tfsetup.accelerators.cuda.driver_floor import DriverFloor, driver_floor
-from tfsetup.accelerators.cuda.hosts import notes_on_machines
-from tfsetup.accelerators.planner_input import PlannerInput
+from tfsetup.accelerators.cuda.hosts import DriverFloor, driver_floor, notes_on_machines
 from tfsetup.model.base import numbers
 from tfsetup.model.codes import stored_code
 from tfsetup.model.machine import Gpu, gpu_name

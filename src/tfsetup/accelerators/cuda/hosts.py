@@ -1,16 +1,21 @@
-"""Which GPUs a plan has to serve, and the advice for GPUs that no recipe can serve."""
+"""The GPUs that a plan has to serve, the driver that they need, and advice where no recipe can serve them."""
 
-from tfsetup.accelerators.base import GpuHost
+from typing import NamedTuple
+
+from tfsetup.accelerators.base import GpuHost, PlannerInput
 from tfsetup.accelerators.cuda.devices import select_devices
-from tfsetup.accelerators.cuda.driver_floor import driver_system, forward_compatible_branch
-from tfsetup.accelerators.cuda.windows import WSL2_STEPS
-from tfsetup.accelerators.planner_input import PlannerInput
 from tfsetup.accelerators.vendors import for_arm_server, vendor_route
 from tfsetup.model.base import numbers
 from tfsetup.model.codes import stored_code
 from tfsetup.model.errors import NothingFits
 from tfsetup.model.machine import Gpu, Machine
 from tfsetup.model.plan import Obstacle
+from tfsetup.recipes.schema import DriverTable
+
+WSL2_STEPS = """\
+1. In PowerShell, as administrator:  wsl --install
+2. Restart Windows, and open Ubuntu from the Start menu. It uses Windows' NVIDIA driver, so install none in it.
+3. Get tfsetup there, and run:  tfsetup install --gpu"""
 
 
 def find_hosts(inputs: PlannerInput) -> tuple[GpuHost, ...]:
@@ -111,3 +116,44 @@ def _no_gpu(inputs: PlannerInput) -> NothingFits:
         elif machine.wsl:
             hint = f"If this PC has an NVIDIA GPU, install its driver in Windows.\n{hint}"
     return NothingFits("no-gpu", "no NVIDIA GPU was found", hint)
+
+
+class DriverFloor(NamedTuple):
+    version: str
+    purpose: str  # as in "for CUDA 12"
+
+    def is_reached_by(self, driver: str) -> bool:
+        # A bare branch, as in --assume-driver 525, stands for its later builds too.
+        needed = numbers(self.version)
+        return numbers(driver) >= (needed if "." in driver else needed[:1])
+
+
+def driver_system(machine: Machine) -> str:
+    """WSL2 uses the Windows driver."""
+    return "windows" if machine.wsl or machine.os == "windows" else "linux"
+
+
+def forward_compatible_branch(machine: Machine, drivers: DriverTable) -> str | None:
+    """A cuda-compat package puts a later branch's libcuda and PTX compiler on top of an older kernel module."""
+    driver = machine.driver
+    if not (driver and driver.cuda_version and driver_system(machine) == "linux"):
+        return None
+    major, minor = numbers(f"{driver.cuda_version}.0")[:2]
+    # CUDA 12.5 came with PTX 8.5, and 13.0 with 9.0. From 12.6 to 12.9 the PTX version is one behind.
+    newest_ptx = (major - 4, minor - 1 if major == 12 and minor >= 6 else minor)
+    branches = [floors["linux"] for ptx, floors in drivers.ptx.items() if numbers(ptx) <= newest_ptx]
+    branch = max(branches, key=numbers, default="0")
+    return branch if numbers(branch)[0] > numbers(driver.version)[0] else None
+
+
+def driver_floor(
+    drivers: DriverTable, system: str, cuda_major: int, capability: str, ptx_version: str | None = None
+) -> DriverFloor:
+    """`ptx_version` is that of the code which the driver has to compile for this GPU, if any."""
+    floors = [DriverFloor(drivers.cuda_major[str(cuda_major)][system], f"for CUDA {cuda_major}")]
+    if ptx_version:
+        purpose = f"to compile its PTX {ptx_version} for capability {capability}"
+        floors.append(DriverFloor(drivers.ptx[ptx_version][system], purpose))
+    if by_system := drivers.capability_major.get(capability.partition(".")[0]):
+        floors.append(DriverFloor(by_system[system], f"for capability {capability}"))
+    return max(floors, key=lambda floor: numbers(floor.version))

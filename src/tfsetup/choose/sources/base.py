@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 from packaging.version import Version
 
+from tfsetup.accelerators.base import ExistingVenv, PlannerInput
 from tfsetup.accelerators.known import accelerator_of
-from tfsetup.accelerators.planner_input import ExistingVenv, PlannerInput
 from tfsetup.choose.failures import unpromising_stacks
 from tfsetup.choose.inputs import Inputs
-from tfsetup.detect.interpreter import version_at, version_named
+from tfsetup.detect.pythons import version_at, version_named
 from tfsetup.environment.backend import intended_accelerator
 from tfsetup.environment.state import VenvState
 from tfsetup.model.base import minor_of

@@ -4,7 +4,7 @@ import dataclasses
 
 from msgspec.structs import replace
 
-from tfsetup.accelerators.planner_input import ExistingVenv
+from tfsetup.accelerators.base import ExistingVenv
 from tfsetup.choose.sources.base import LockInputs, PackageSource
 from tfsetup.choose.sources.resolved import Resolve
 from tfsetup.model.errors import BadInput, NothingFits

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tfsetup.accelerators.known import ACCELERATORS, accelerator_of
 from tfsetup.choose.record import pins_as_installed
 from tfsetup.choose.sources.base import LockInputs, PackageSource
-from tfsetup.detect.interpreter import version_named
+from tfsetup.detect.pythons import version_named
 from tfsetup.environment.previous import Previous, kept_packages, read_previous
 from tfsetup.model.base import minor_of
 from tfsetup.model.errors import BadInput, NothingFits

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tfsetup.accelerators.known import accelerator_of
 from tfsetup.choose.sources.base import LockInputs
 from tfsetup.choose.sources.locked import Locked
-from tfsetup.detect.interpreter import version_named
+from tfsetup.detect.pythons import version_named
 from tfsetup.model.base import minor_of, numbers, span
 from tfsetup.model.errors import NothingFits
 from tfsetup.model.fixes import RetryWith

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from tfsetup.cli.options import Json, RequestOptions, SettingsOptions, VenvFolder, given_options
 from tfsetup.cli.output import finish, say, say_prose
 from tfsetup.cli.planning import parse_request
-from tfsetup.detect.interpreter import version_named
+from tfsetup.detect.pythons import version_named
 from tfsetup.environment.project_venvs import FILE_NAME
 from tfsetup.environment.venv import choose_venv, other_project_of_active_venv
 from tfsetup.model.base import minor_of

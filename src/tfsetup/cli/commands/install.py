@@ -38,8 +38,7 @@ from tfsetup.model.plan_record import AttemptRecord
 from tfsetup.packages.conda_meta import conda_program
 from tfsetup.request.project import with_lock_file
 from tfsetup.request.values import refuse_together
-from tfsetup.system.quoting import POWERSHELL, quoted, users_shell
-from tfsetup.system.shells import quote_powershell
+from tfsetup.system.quoting import POWERSHELL, quote_powershell, quoted, users_shell
 
 _MOST_CHANGES_SHOWN = 12
 

@@ -5,7 +5,8 @@ import os
 import tempfile
 from pathlib import Path
 
-from tfsetup.detect.interpreter import find_installed, is_version, version_at
+from tfsetup.detect.pythons import find_installed, is_version, version_at
+from tfsetup.environment.displacement import relocate
 from tfsetup.environment.hooks import remove_hooks
 from tfsetup.environment.jupyter import remove_kernel
 from tfsetup.environment.previous import (
@@ -17,7 +18,6 @@ from tfsetup.environment.previous import (
     restore_packages,
 )
 from tfsetup.environment.records import remove_packages
-from tfsetup.environment.relocate import relocate
 from tfsetup.environment.state import VenvState, read_state
 from tfsetup.environment.transaction import Transaction
 from tfsetup.environment.venv import Venv, require_venv

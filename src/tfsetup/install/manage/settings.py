@@ -6,8 +6,8 @@ from typing import Literal
 
 from msgspec.structs import asdict, replace
 
+from tfsetup.accelerators.base import ExistingVenv, PlannerInput
 from tfsetup.accelerators.known import accelerator_of
-from tfsetup.accelerators.planner_input import ExistingVenv, PlannerInput
 from tfsetup.detect.machine import detect_machine
 from tfsetup.environment.hooks import write_hooks
 from tfsetup.environment.state import read_state

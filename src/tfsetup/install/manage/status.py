@@ -13,8 +13,7 @@ from tfsetup.detect.machine import detect_machine
 from tfsetup.environment.displacement import lost_python, moved_from
 from tfsetup.environment.hooks import STARTUP_MODULE
 from tfsetup.environment.previous import read_previous
-from tfsetup.environment.stack import library_folder
-from tfsetup.environment.state import VenvState, read_state, recorded_entries
+from tfsetup.environment.state import VenvState, library_folder, read_state, recorded_entries
 from tfsetup.environment.transaction import Transaction
 from tfsetup.environment.venv import Venv, require_venv
 from tfsetup.model.base import Value, minor_of

@@ -13,8 +13,7 @@ from tfsetup.model.errors import BadInput
 from tfsetup.model.requirement import in_short
 from tfsetup.request.formats.declared import FIX, Declared, cannot_honour, convert
 from tfsetup.request.formats.poetry import as_specifier
-from tfsetup.system.data_files import load_data
-from tfsetup.system.files import read_user_text
+from tfsetup.system.files import load_data, read_user_text
 
 _SPEC = re.compile(
     r"(?:\S+::)?(?P<name>[\w.-]+)\s*(?P<version>[=<>!~]*\s*[^\s=]*(?:(?<=[<>!])=[^\s=]*)*)[\s=]*(?P<build>\S*)"

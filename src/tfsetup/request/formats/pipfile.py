@@ -20,8 +20,7 @@ from tfsetup.request.formats.declared import (
     requirement_line,
     unknown_index,
 )
-from tfsetup.system.data_files import parse_toml
-from tfsetup.system.files import read_user_text
+from tfsetup.system.files import parse_toml, read_user_text
 
 _NOT_PACKAGES = ("source", "requires", "scripts", "pipenv", "_meta", "build-system")
 _CATEGORIES = {"packages": "default", "dev-packages": "dev", "develop": "dev"}

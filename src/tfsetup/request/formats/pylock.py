@@ -21,7 +21,7 @@ from tfsetup.request.formats.declared import (
     located_line,
     requirement_line,
 )
-from tfsetup.system.data_files import parse_toml
+from tfsetup.system.files import parse_toml
 
 _CHOICE = re.compile(r"""["']([\w.-]+)["'] (not )?in (?:extras|dependency_groups)""")
 _ALGORITHMS = ("sha256", "sha384", "sha512")

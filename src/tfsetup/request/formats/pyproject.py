@@ -22,7 +22,7 @@ from tfsetup.request.formats.declared import (
 )
 from tfsetup.request.formats.poetry import Poetry
 from tfsetup.request.formats.uv import UvTable, read_uv_table
-from tfsetup.system.data_files import parse_toml
+from tfsetup.system.files import parse_toml
 
 # Other tools' tables that say which packages there are, or where they come from.
 _NOT_FOLLOWED = ("pdm.source", "pdm.resolution", "rye.sources", "pixi.pypi-options", "flit.metadata")

@@ -17,7 +17,7 @@ from tfsetup.request.formats.declared import (
     unknown_index,
     with_login_from,
 )
-from tfsetup.system.data_files import parse_toml
+from tfsetup.system.files import parse_toml
 
 # These do not change which packages are installed, or where they come from. Any other key is followed or refused.
 _HARMLESS = (

@@ -14,8 +14,7 @@ from msgspec.structs import replace
 from uv import find_uv_bin
 
 from tfsetup.detect.host import host_platform
-from tfsetup.detect.interpreter import find_installed
-from tfsetup.detect.pythons import find_pythons
+from tfsetup.detect.pythons import find_installed, find_pythons
 from tfsetup.environment.venv import Venv
 from tfsetup.model.base import Value, decode, parse_json
 from tfsetup.model.errors import BadInput, InstallFailed, NothingFits

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from tfsetup.detect.interpreter import downloads_allowed
+from tfsetup.detect.pythons import downloads_allowed
 from tfsetup.model.base import minor_of
 from tfsetup.model.machine import Machine
 from tfsetup.packages.uv import Uv

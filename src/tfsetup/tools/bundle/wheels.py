@@ -21,7 +21,7 @@ from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
 from tfsetup.choose.choice import Choice
-from tfsetup.detect.interpreter import find_installed
+from tfsetup.detect.pythons import find_installed
 from tfsetup.model.codes import Code
 from tfsetup.model.errors import InstallFailed, NothingFits
 from tfsetup.model.machine import Machine

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
 
+from tfsetup.accelerators.base import PlannerInput
 from tfsetup.accelerators.cuda.fit import served_by
 from tfsetup.accelerators.known import gpu_accelerator
-from tfsetup.accelerators.planner_input import PlannerInput
 from tfsetup.model.base import Value, minor_of, numbers
 from tfsetup.model.errors import InstallFailed, NothingFits
 from tfsetup.model.machine import Machine

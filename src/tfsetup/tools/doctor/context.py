@@ -8,10 +8,9 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from tfsetup.accelerators.base import Accelerator
+from tfsetup.accelerators.base import Accelerator, ExistingVenv, PlannerInput
 from tfsetup.accelerators.cuda.devices import selected_by
 from tfsetup.accelerators.known import CUDA
-from tfsetup.accelerators.planner_input import ExistingVenv, PlannerInput
 from tfsetup.environment.backend import intended_accelerator, is_official, usable_accelerator
 from tfsetup.environment.base import Environment
 from tfsetup.model.base import minor_of, numbers

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tfsetup.environment.base import Environment, ForeignPython
-from tfsetup.environment.stack import stack_packages
+from tfsetup.environment.state import stack_packages
 from tfsetup.environment.venv import Venv, choose_venv, require_venv, venv_at
 from tfsetup.install.guards import check_no_project_owns, check_not_own_venv
 from tfsetup.model.errors import BadInput

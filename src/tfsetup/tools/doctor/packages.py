@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from tfsetup.accelerators.cuda.sharing import sharing_problems
+from tfsetup.accelerators.cuda.wheels import sharing_problems
 from tfsetup.accelerators.known import CUDA
 from tfsetup.model.base import Strict
 from tfsetup.model.codes import FindingCode
@@ -22,7 +22,7 @@ from tfsetup.model.report import Finding
 from tfsetup.model.requirement import applies, satisfies
 from tfsetup.packages.damage import NOT_NEEDED_TO_RUN, damaged_files
 from tfsetup.packages.installed import Package
-from tfsetup.system.data_files import load_data
+from tfsetup.system.files import load_data
 from tfsetup.tools.doctor.context import Context
 
 State = Literal["old", "new", "missing"]

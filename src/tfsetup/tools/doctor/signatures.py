@@ -14,7 +14,7 @@ from tfsetup.model.codes import stored_code
 from tfsetup.model.findings import FindingText, Signature, catalogue, finding, subjects
 from tfsetup.model.report import Finding
 from tfsetup.recipes.load import load_recipes
-from tfsetup.system.data_files import load_data
+from tfsetup.system.files import load_data
 from tfsetup.system.templates import fill
 from tfsetup.tools.doctor.fixes import with_facts
 from tfsetup.tools.doctor.phrases import Match

@@ -15,7 +15,7 @@ from tfsetup.model.base import Dotted, Strict, numbers
 from tfsetup.model.codes import FindingCode
 from tfsetup.model.findings import finding
 from tfsetup.model.report import Finding
-from tfsetup.system.data_files import load_data
+from tfsetup.system.files import load_data
 from tfsetup.system.process import run
 from tfsetup.tools.doctor.context import Context
 from tfsetup.tools.doctor.hardware import describe_gpus

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from packaging.specifiers import SpecifierSet
 
-from tfsetup.accelerators.cuda.driver_floor import driver_floor, driver_system
+from tfsetup.accelerators.cuda.hosts import driver_floor, driver_system
 from tfsetup.model.base import numbers
 from tfsetup.model.errors import BadInput, NothingFits
 from tfsetup.model.fixes import Command

@@ -9,7 +9,7 @@ from typing import Literal
 from tfsetup.model.base import Strict, Value, minor_of
 from tfsetup.model.errors import BadInput
 from tfsetup.model.machine import Machine
-from tfsetup.system.data_files import load_data
+from tfsetup.system.files import load_data
 from tfsetup.system.templates import fill, placeholders_in
 
 Module = Literal["open", "proprietary"]

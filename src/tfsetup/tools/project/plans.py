@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import msgspec
 from msgspec.structs import replace
 
+from tfsetup.accelerators.base import PlannerInput
 from tfsetup.accelerators.cuda.fit import served_by
 from tfsetup.accelerators.known import gpu_accelerator
-from tfsetup.accelerators.planner_input import PlannerInput
 from tfsetup.model.base import minor_of, numbers
 from tfsetup.model.errors import NothingFits
 from tfsetup.model.machine import Gpu, Machine

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tfsetup.accelerators.cuda.sharing import floors_for
+from tfsetup.accelerators.cuda.wheels import floors_for
 from tfsetup.model.errors import NothingFits, TfsetupError
 from tfsetup.model.plan import Plan
 from tfsetup.model.request import Request
