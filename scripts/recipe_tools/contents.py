@@ -12,7 +12,7 @@ from uv import find_uv_bin
 from recipe_tools import Unfit
 from recipe_tools.wheels import Target
 from tfsetup.accelerators.cuda.fatbin import FatBinary, read_fat_binaries
-from tfsetup.model.platforms import PLATFORMS
+from tfsetup.model.machine import PLATFORMS
 from tfsetup.packages.platforms import for_python
 from tfsetup.system import process
 

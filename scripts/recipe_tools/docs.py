@@ -7,7 +7,7 @@ from pathlib import Path
 from recipe_tools.results import outcome_of, result_of, versions_at_edge
 from recipe_tools.steps import ADD_ONS, EDGE_PACKAGES, Kind, Step, edges_of, python_of, steps_of
 from tfsetup.accelerators.cuda.fit import served_by
-from tfsetup.model.platforms import PLATFORMS
+from tfsetup.model.machine import PLATFORMS
 from tfsetup.recipes.schema import Cuda, FieldSource, Recipe, Recipes
 from tfsetup.tools.compatibility.table import capability_ranges, python_ranges
 

@@ -13,7 +13,7 @@ from recipe_tools.cuda import PLATFORM, draft_cuda
 from recipe_tools.pins import Packages, Published, every_pin, group_pins, resolve_features, targets_of
 from recipe_tools.wheels import SOURCE_ONLY, Target, wheels_of
 from tfsetup.model.base import minor_of, numbers
-from tfsetup.model.platforms import PLATFORMS
+from tfsetup.model.machine import PLATFORMS
 from tfsetup.recipes.format1 import Cuda1, Group, Platform1, Recipe1, migrate
 from tfsetup.recipes.schema import Cuda, Limit, Recipe, SourcePin
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from recipe_tools import Unfit
 from tfsetup.model.base import decode, minor_of, numbers, parse_json
-from tfsetup.model.hardware_report import HardwareReport
+from tfsetup.model.report import HardwareReport
 from tfsetup.recipes.gpus import gpu_table
 from tfsetup.recipes.schema import Build, FieldSource, Recipe, Recipes, Stack
 from tfsetup.system.files import read_user_text

@@ -18,7 +18,7 @@ from uv import find_uv_bin
 from recipe_tools import Unfit
 from recipe_tools.wheels import SOURCE_ONLY, Target, wheels_of
 from tfsetup.model.base import minor_of, numbers
-from tfsetup.model.platforms import PLATFORMS
+from tfsetup.model.machine import PLATFORMS
 from tfsetup.packages.platforms import for_python
 from tfsetup.recipes.format1 import Group, Pins1
 from tfsetup.recipes.schema import Limit, Recipe

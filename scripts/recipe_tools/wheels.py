@@ -14,7 +14,7 @@ from remotezip import RemoteZip
 
 from recipe_tools import Unfit
 from tfsetup.model.base import numbers
-from tfsetup.model.platforms import PLATFORMS
+from tfsetup.model.machine import PLATFORMS
 from tfsetup.packages.http import IndexSession
 from tfsetup.packages.indexes import load_index_settings
 from tfsetup.packages.simple_api import Index

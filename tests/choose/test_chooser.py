@@ -16,8 +16,8 @@ from tfsetup.model.machine import Driver, Gpu, Machine
 from tfsetup.model.plan import Rejection, failed_verification
 from tfsetup.model.request import Request
 from tfsetup.packages.conflict import ResolutionConflict
-from tfsetup.packages.freshness import HeldBack
 from tfsetup.packages.lock import Lock, LockEntry, metadata_of
+from tfsetup.packages.published import HeldBack
 from tfsetup.request.options import InstallOptions
 
 RECIPES = frozen_recipes()

@@ -15,12 +15,11 @@ from support.tiny import tiny_wheels
 from support.wheels import make_sdist, make_wheel, write_project
 
 from tfsetup.model.base import decode
-from tfsetup.model.plan_record import PlanRecord
+from tfsetup.model.records import PlanRecord
 from tfsetup.packages.builds import build_wheel, without_wheels
 from tfsetup.packages.indexes import IndexSettings
 from tfsetup.packages.lock import read_lock
-from tfsetup.packages.uv import Uv
-from tfsetup.packages.uv_resolver import UvResolver
+from tfsetup.packages.uv import Uv, UvResolver
 
 
 def requiring(tiny, text, *arguments, name="r.txt", **options):

@@ -1,7 +1,6 @@
 import pytest
 
-from tfsetup.packages.damage import damaged_files
-from tfsetup.packages.installed import read_packages
+from tfsetup.packages.installed import damaged_files, read_packages
 
 
 def missing_from(folder, record, name="example"):

@@ -7,9 +7,8 @@ from support.tiny import PYTHON
 from support.wheels import make_sdist, make_wheel
 
 from tfsetup.packages.indexes import IndexSettings
-from tfsetup.packages.uv import Uv
+from tfsetup.packages.uv import Uv, UvResolver
 from tfsetup.packages.uv_failures import UvFailure
-from tfsetup.packages.uv_resolver import UvResolver
 from tfsetup.system.process import Finished
 
 # Shortened from uv 0.13's answer for spleeter beside TensorFlow 2.22.

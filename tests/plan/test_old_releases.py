@@ -10,7 +10,7 @@ from tfsetup.accelerators.base import ExistingVenv, PlannerInput
 from tfsetup.model.base import minor_of
 from tfsetup.model.errors import NothingFits
 from tfsetup.model.machine import Machine
-from tfsetup.model.plan_record import plan_record
+from tfsetup.model.records import plan_record
 from tfsetup.model.request import Request
 from tfsetup.plan.planner import make_plan
 from tfsetup.recipes.load import load_recipes

@@ -9,7 +9,7 @@ from recipe_tools.write import recipe_text
 from support.frozen import frozen_recipes
 
 from tfsetup.model.errors import BadInput
-from tfsetup.model.hardware_report import HardwareReport, ReportedCheck, ReportedGpu
+from tfsetup.model.report import HardwareReport, ReportedCheck, ReportedGpu
 from tfsetup.payload.verify_probe import GPU_CHECKS
 from tfsetup.recipes.load import read_recipe
 

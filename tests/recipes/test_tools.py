@@ -21,7 +21,7 @@ from support.running import run
 from uv import find_uv_bin
 
 from tfsetup.accelerators.cuda.fatbin import FatBinary
-from tfsetup.model.platforms import PLATFORMS
+from tfsetup.model.machine import PLATFORMS
 from tfsetup.recipes.format1 import Pins1
 from tfsetup.recipes.load import load_recipes
 from tfsetup.recipes.schema import Limit, Pins, Ptx

@@ -13,9 +13,9 @@ from support.overlays import bare_venv
 from support.running import tfsetup
 from support.scripted import add_scripted_tensorflow, scripted_venv
 
-from tfsetup.model.hardware_report import HardwareReport
 from tfsetup.model.machine import Gpu, Machine
 from tfsetup.model.progress import Progress
+from tfsetup.model.report import HardwareReport
 from tfsetup.tools import verify
 
 pytestmark = pytest.mark.usefixtures("own_cache")

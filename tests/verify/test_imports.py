@@ -6,8 +6,8 @@ import pytest
 from support.overlays import add_package, bare_venv
 
 from tfsetup.accelerators.known import CPU
-from tfsetup.model.plan_record import PlanRecord
 from tfsetup.model.progress import Progress
+from tfsetup.model.records import PlanRecord
 from tfsetup.packages.installed import read_packages
 from tfsetup.verify.imports import NamedPackage, named_packages
 from tfsetup.verify.runner import verify_venv

@@ -6,7 +6,7 @@ import msgspec
 import pytest
 from support.running import ROOT, tfsetup
 
-from tfsetup.model.hardware_report import HardwareReport
+from tfsetup.model.report import HardwareReport
 from tfsetup.payload.verify_probe import GPU_CHECKS
 
 

@@ -6,7 +6,7 @@ from support.scripted import scripted_venv
 from tfsetup.accelerators.known import CUDA
 from tfsetup.model.progress import Progress
 from tfsetup.verify import runner
-from tfsetup.verify.retry import another_stack_may_help
+from tfsetup.verify.runner import another_stack_may_help
 
 pytestmark = pytest.mark.usefixtures("own_cache")
 

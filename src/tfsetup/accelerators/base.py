@@ -8,7 +8,7 @@ from typing import Literal
 from tfsetup.model.base import numbers
 from tfsetup.model.machine import Gpu, Machine
 from tfsetup.model.plan import Backend, CudaStack, Obstacle, Rejection
-from tfsetup.model.plan_record import PlanRecord
+from tfsetup.model.records import PlanRecord
 from tfsetup.model.request import Request
 from tfsetup.model.requirement import TENSORFLOW_BUILDS
 from tfsetup.recipes.schema import Build, Limit, Recipes

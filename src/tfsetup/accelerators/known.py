@@ -8,7 +8,7 @@ from tfsetup.accelerators.cuda.accelerator import CudaAccelerator
 from tfsetup.model.errors import NothingFits
 from tfsetup.model.machine import Machine
 from tfsetup.model.plan import Backend, Obstacle, Plan
-from tfsetup.model.plan_record import PlanRecord
+from tfsetup.model.records import PlanRecord
 from tfsetup.recipes.schema import Build
 
 PLATFORM = "macos-aarch64"

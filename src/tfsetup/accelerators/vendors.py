@@ -8,7 +8,7 @@ from typing import Literal
 from packaging.specifiers import SpecifierSet
 
 from tfsetup.model.base import Strict
-from tfsetup.model.fixes import Command, Step
+from tfsetup.model.errors import Command, Step
 from tfsetup.model.machine import Gpu, Machine, gpu_name
 from tfsetup.system.files import load_data
 from tfsetup.system.templates import fill

@@ -17,7 +17,7 @@ from tfsetup.environment.displacement import lost_python
 from tfsetup.environment.state import VenvState
 from tfsetup.environment.venv import Venv
 from tfsetup.model.plan import Plan, Rejection
-from tfsetup.model.plan_record import PlanRecord, plan_record
+from tfsetup.model.records import PlanRecord, plan_record
 from tfsetup.model.request import Request
 from tfsetup.packages.lock import Lock
 from tfsetup.packages.ownership import InstalledConstraints

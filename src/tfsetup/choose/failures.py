@@ -5,7 +5,7 @@ from collections import Counter
 from tfsetup.choose.inputs import Inputs
 from tfsetup.model.machine import Machine
 from tfsetup.model.plan import Rejection, failed_verification
-from tfsetup.model.plan_record import AttemptRecord, attempt_record
+from tfsetup.model.records import AttemptRecord, attempt_record
 
 _STACKS_PER_RELEASE = 2
 Failures = dict[str, tuple[AttemptRecord, ...]]

@@ -16,8 +16,7 @@ from tfsetup.model.request import Request
 from tfsetup.packages.direct_url import line_installed_as
 from tfsetup.recipes.load import load_recipes
 from tfsetup.recipes.schema import Recipes
-from tfsetup.request.merge import MergedRequest, merge_request
-from tfsetup.request.options import InstallOptions
+from tfsetup.request.options import InstallOptions, MergedRequest, merge_request
 
 
 @dataclass(frozen=True)

@@ -14,16 +14,15 @@ from tfsetup.choose.sources.base import LockInputs
 from tfsetup.model.base import minor_of
 from tfsetup.model.plan import Plan
 from tfsetup.model.progress import Progress
-from tfsetup.packages.freshness import HeldBack, freshness_floors, held_back
 from tfsetup.packages.indexes import folder_only, is_on, load_index_settings
 from tfsetup.packages.lock import Lock
 from tfsetup.packages.ownership import InstalledConstraints
 from tfsetup.packages.platforms import for_python, target_of
+from tfsetup.packages.published import HeldBack, freshness_floors, held_back
 from tfsetup.packages.resolve import resolve
 from tfsetup.packages.unqualified import with_release_pinned
-from tfsetup.packages.uv import Uv
+from tfsetup.packages.uv import Uv, UvResolver
 from tfsetup.packages.uv_failures import UvFailure
-from tfsetup.packages.uv_resolver import UvResolver
 
 
 class Resolver(ABC):

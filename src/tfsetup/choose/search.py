@@ -13,8 +13,8 @@ from tfsetup.model.errors import InstallFailed, NothingFits, TfsetupError
 from tfsetup.model.plan import Plan, Rejection
 from tfsetup.model.requirement import OFFICIAL_BUILDS, in_short, name_of
 from tfsetup.packages.conflict import ResolutionConflict
-from tfsetup.packages.freshness import HeldBack
 from tfsetup.packages.lock import Lock
+from tfsetup.packages.published import HeldBack
 from tfsetup.plan.limits import with_add_ons
 from tfsetup.plan.requirements import is_old
 

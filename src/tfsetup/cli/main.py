@@ -10,7 +10,7 @@ import sys
 from typing import NoReturn
 
 from tfsetup.model.errors import BadInput, InstallFailed, Interrupted, TfsetupError
-from tfsetup.system.signals import endings
+from tfsetup.system.process import endings
 
 # With Python's default, the garbage collector spends time on modules and recipes, which never become garbage.
 _OBJECTS_PER_COLLECTION = 200_000

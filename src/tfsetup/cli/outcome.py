@@ -9,14 +9,13 @@ from tfsetup.cli.findings import show_findings, show_report, verification_error
 from tfsetup.cli.output import finish
 from tfsetup.cli.planning import placed_in
 from tfsetup.environment.venv import Venv
-from tfsetup.install.outcome import Outcome
+from tfsetup.install.candidate import Outcome
 from tfsetup.install.workflow import install, preview
 from tfsetup.model.base import Value
-from tfsetup.model.fixes import Step
+from tfsetup.model.errors import Step
 from tfsetup.model.machine import Machine
-from tfsetup.model.manifest import State
-from tfsetup.model.plan_record import PlanRecord
 from tfsetup.model.progress import Progress
+from tfsetup.model.records import PlanRecord, State
 from tfsetup.model.report import Finding, Report
 from tfsetup.request.options import InstallOptions
 

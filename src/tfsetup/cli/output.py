@@ -14,8 +14,7 @@ import typer
 
 from tfsetup.cli.app import app
 from tfsetup.model.base import Value, map_strings
-from tfsetup.model.errors import BadInput, TfsetupError
-from tfsetup.model.fixes import Command, RetryWith, Step, fix_text
+from tfsetup.model.errors import BadInput, Command, RetryWith, Step, TfsetupError, fix_text
 from tfsetup.model.redact import redact
 from tfsetup.system.quoting import command_line
 

@@ -13,9 +13,8 @@ from tfsetup.cli.options import MachineFiles, RequestOptions, SettingsOptions, V
 from tfsetup.cli.output import say, say_prose
 from tfsetup.environment.venv import Venv
 from tfsetup.model.base import minor_of, span
-from tfsetup.model.plan_record import PlanRecord, RejectedRecord
-from tfsetup.model.request import Request
-from tfsetup.model.variables import DEVICE_VARIABLES
+from tfsetup.model.records import PlanRecord, RejectedRecord
+from tfsetup.model.request import DEVICE_VARIABLES, Request
 from tfsetup.payload.startup import ROOT_PLACEHOLDER
 from tfsetup.recipes.gpus import parse_gpu
 from tfsetup.request.machines import read_machine

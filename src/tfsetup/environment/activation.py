@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tfsetup.environment.venv import CondaEnvironment, Venv
-from tfsetup.model.variables import DEVICE_VARIABLES, KNOWN_VARIABLES
+from tfsetup.model.request import DEVICE_VARIABLES, KNOWN_VARIABLES
 from tfsetup.payload.startup import ROOT_PLACEHOLDER
 from tfsetup.system.files import write_by_rename
 from tfsetup.system.quoting import quote_csh, quote_fish, quote_powershell

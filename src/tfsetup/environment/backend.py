@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from tfsetup.accelerators.base import Accelerator
 from tfsetup.accelerators.known import CPU, CUDA, METAL, ROCM, accelerator_of
 from tfsetup.model.machine import Machine
-from tfsetup.model.manifest import Manifest
+from tfsetup.model.records import Manifest
 from tfsetup.model.requirement import OFFICIAL_BUILDS, TENSORFLOW_BUILDS
 from tfsetup.packages.installed import Package
 

@@ -9,7 +9,7 @@ import msgspec
 
 from tfsetup.model.base import decode, map_strings, parse_json
 from tfsetup.model.errors import BadInput
-from tfsetup.model.manifest import FORMAT, Manifest
+from tfsetup.model.records import FORMAT, Manifest
 from tfsetup.system.files import read_input, write_by_rename
 from tfsetup.system.quoting import quoted
 

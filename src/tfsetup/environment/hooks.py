@@ -7,10 +7,10 @@ from tfsetup import payload
 from tfsetup.accelerators.cuda.accelerator import WSL_DRIVER_FOLDER
 from tfsetup.accelerators.known import ACCELERATORS, accelerator_of
 from tfsetup.environment.activation import activation_files, remove_activation
-from tfsetup.environment.bytecode import compile_bytecode
+from tfsetup.environment.payloads import compile_bytecode
 from tfsetup.environment.state import library_folder, stack_folder
 from tfsetup.environment.venv import Venv
-from tfsetup.model.manifest import Manifest
+from tfsetup.model.records import Manifest
 from tfsetup.system import trees
 from tfsetup.system.files import write_by_rename
 

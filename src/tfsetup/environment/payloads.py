@@ -5,15 +5,17 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from tfsetup import payload
 from tfsetup.environment.base import Environment
+from tfsetup.environment.venv import Venv
 from tfsetup.payload.reporting import EVENT_MARK
 from tfsetup.payload.startup import users_environment
+from tfsetup.system import process
 from tfsetup.system.process import Finished, run
 
 Event = dict[str, Any]
@@ -28,6 +30,8 @@ del sys.argv[1:]
 importlib.import_module("_tfsetup_payload." + program).main(**arguments)
 """
 _WATCHDOG_REPORT = re.compile(r"(?m)^Timeout \([0-9:. a-z,]+\)!$")
+_SECONDS_TO_COMPILE = 900
+_TENSORFLOW = ("tensorflow", "tensorflow_core", "keras", "tf_keras")
 
 
 @dataclass(frozen=True)
@@ -106,3 +110,14 @@ def run_payload(
     if process.returncode == 1 and _WATCHDOG_REPORT.search(process.stderr):
         process = replace(process, timed_out=True)
     return PayloadRun(tuple(events), process)
+
+
+def compile_bytecode(venv: Venv, modules: Sequence[str] = _TENSORFLOW, *, uv_cache: Path | None = None) -> None:
+    """If this fails, the first import is slower and nothing else.
+
+    The bytecode is also kept in uv's cache, so that `uv cache clean` and `uv cache prune` clear it too.
+    """
+    script = Path(payload.__file__).with_name("warm.py")
+    cache = uv_cache / "tfsetup-bytecode-v1" if uv_cache else ""
+    command = [venv.python, "-I", "-S", "-B", script, venv.site_packages, cache, *modules]
+    process.run([str(part) for part in command], timeout=_SECONDS_TO_COMPILE)

@@ -15,7 +15,7 @@ from tfsetup.environment.records import remove_packages
 from tfsetup.environment.state import VenvState
 from tfsetup.environment.venv import Venv
 from tfsetup.model.base import Value, decode, parse_json
-from tfsetup.model.manifest import Manifest
+from tfsetup.model.records import Manifest
 from tfsetup.model.requirement import local_path
 from tfsetup.packages.installed import Package, by_name, read_packages
 from tfsetup.packages.ownership import is_tfsetups

@@ -17,7 +17,7 @@ from tfsetup.environment.displacement import after_move, moved_from
 from tfsetup.environment.venv import Venv
 from tfsetup.model.base import map_strings
 from tfsetup.model.errors import BadInput
-from tfsetup.model.manifest import Manifest
+from tfsetup.model.records import Manifest
 from tfsetup.model.requirement import FILE_URL, TENSORFLOW_BUILDS, local_path, path_of
 from tfsetup.packages.installed import Package, read_packages, versions_of
 from tfsetup.packages.lock import LockEntry, read_lock

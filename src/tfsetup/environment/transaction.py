@@ -17,15 +17,15 @@ from msgspec.structs import replace
 from tfsetup.environment.displacement import moved_from, repair_paths
 from tfsetup.environment.venv import Venv
 from tfsetup.model.errors import BadInput, InstallFailed
-from tfsetup.model.manifest import Manifest
 from tfsetup.model.progress import Progress
+from tfsetup.model.records import Manifest
 from tfsetup.model.requirement import in_short
 from tfsetup.payload import journal as steps
 from tfsetup.payload.journal import Change
 from tfsetup.system import owners, trees
 from tfsetup.system.files import write_by_rename
+from tfsetup.system.process import uninterrupted
 from tfsetup.system.quoting import quoted
-from tfsetup.system.signals import uninterrupted
 
 if TYPE_CHECKING:
     from tfsetup.environment.clone import Clone

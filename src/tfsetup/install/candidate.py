@@ -15,15 +15,28 @@ from tfsetup.environment.state import read_state
 from tfsetup.environment.transaction import Transaction
 from tfsetup.environment.venv import Venv
 from tfsetup.install.changes import changes_for
-from tfsetup.install.outcome import Outcome
 from tfsetup.install.stage import build_stage
 from tfsetup.install.verification import Explain, Verdict, verify_install
 from tfsetup.model.base import map_strings
 from tfsetup.model.errors import InstallFailed
-from tfsetup.model.manifest import Manifest
 from tfsetup.model.plan import Rejection
-from tfsetup.model.plan_record import attempt_record
 from tfsetup.model.progress import Progress
+from tfsetup.model.records import AttemptRecord, Manifest, PlanRecord, State, attempt_record
+from tfsetup.model.report import Finding, Report
+
+
+@dataclass(frozen=True)
+class Outcome:
+    changed: bool
+    venv: Venv
+    plan: PlanRecord
+    state: State
+    changes: tuple[str, ...] = ()  # a line each, as in "numpy 2.0.2 -> 1.26.4"
+    verify: Report | None = None
+    findings: tuple[Finding, ...] = ()
+    kept_old_venv: bool = False  # because the new one failed its verification
+    kernel: Path | None = None
+    attempts: tuple[AttemptRecord, ...] = ()
 
 
 class VenvChanged(Exception):

@@ -13,20 +13,18 @@ from tfsetup.accelerators.cuda.wheels import sharing_problems
 from tfsetup.accelerators.known import accelerator_of
 from tfsetup.choose.choice import Choice
 from tfsetup.choose.failures import describe_hardware
-from tfsetup.choose.record import as_installed
 from tfsetup.environment.displacement import moved_from
 from tfsetup.environment.hooks import hooks_are_current
 from tfsetup.environment.venv import Venv
-from tfsetup.install.difference import Difference, difference, locked_versions
-from tfsetup.install.private_stack import stack_changes
-from tfsetup.model.errors import NothingFits
-from tfsetup.model.fixes import Command
-from tfsetup.model.manifest import FORMAT, Manifest
+from tfsetup.install.difference import Difference, difference, locked_versions, stack_changes
+from tfsetup.model.errors import Command, NothingFits
+from tfsetup.model.records import FORMAT, Manifest
 from tfsetup.model.redact import without_credentials
 from tfsetup.model.requirement import rival_builds
 from tfsetup.packages.installed import versions_of
 from tfsetup.packages.lock import Lock
-from tfsetup.request.merge import storable
+from tfsetup.plan.recorded_pins import as_installed
+from tfsetup.request.options import storable
 
 
 @dataclass(frozen=True)

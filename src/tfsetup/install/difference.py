@@ -1,15 +1,14 @@
 """Which packages have to come, go or be installed again, so that a venv has what a lock says."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from packaging.version import InvalidVersion, Version
 
 from tfsetup.environment.state import VenvState
 from tfsetup.model.redact import without_credentials
-from tfsetup.packages.damage import damaged_files
 from tfsetup.packages.direct_url import came_from, has_changed_folder, same_place
-from tfsetup.packages.installed import Package
+from tfsetup.packages.installed import Package, damaged_files
 from tfsetup.packages.lock import Lock, LockEntry, not_among
 from tfsetup.packages.ownership import InstalledConstraints, fault_of
 
@@ -100,3 +99,19 @@ def locked_versions(lock: Lock, packages: Mapping[str, Package], installed: Inst
     """The versions that `packages` have for the lock's entries."""
     found = filter(None, (find_package(entry, packages) for entry in lock.entries))
     return {package.name: package.version for package in found if package.name not in installed.direct_url}
+
+
+def stack_changes(entries: Sequence[LockEntry], state: VenvState) -> list[str]:
+    """A line for each change. A wheel that moves here from site-packages is compared with that one."""
+    lines = [
+        f"remove {package}" for name, package in state.stack.items() if name not in {entry.name for entry in entries}
+    ]
+    for entry in entries:
+        present = state.stack.get(entry.name or "")
+        if present is None:
+            lines.append(f"add {entry.name} {entry.version} to TensorFlow's own stack")
+        elif present.version != entry.version:
+            lines.append(f"{present} -> {entry.version}")
+        elif fault := fault_of(present, state.stack, state.manifest):
+            lines.append(f"reinstall {present.name}, which {fault}")
+    return lines

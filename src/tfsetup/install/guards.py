@@ -8,12 +8,10 @@ from pathlib import Path
 from tfsetup.environment.project_venvs import find_managed_project
 from tfsetup.environment.venv import CondaEnvironment, Venv, choose_venv
 from tfsetup.install.interpreter import check_keeps_python
-from tfsetup.model.errors import BadInput, NothingFits
-from tfsetup.model.fixes import Command, RetryWith, Step
+from tfsetup.model.errors import BadInput, Command, NothingFits, RetryWith, Step
 from tfsetup.model.requirement import TENSORFLOW_BUILDS
 from tfsetup.packages.conda_meta import conda_program
-from tfsetup.request.merge import merge_request
-from tfsetup.request.options import InstallOptions
+from tfsetup.request.options import InstallOptions, merge_request
 from tfsetup.system.trees import OWN_PREFIX
 
 _ELSEWHERE = "Name a new or empty folder, or a venv, with --venv DIR."

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from tfsetup.environment.jupyter import register_kernel, remove_kernel
 from tfsetup.environment.transaction import update_manifest
-from tfsetup.install.outcome import Outcome
+from tfsetup.install.candidate import Outcome
 from tfsetup.model.progress import Progress
 
 

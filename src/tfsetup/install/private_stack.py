@@ -4,31 +4,14 @@ import contextlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
-from tfsetup.environment.state import VenvState, stack_folder, stack_packages
+from tfsetup.environment.state import stack_folder, stack_packages
 from tfsetup.environment.venv import Venv
 from tfsetup.install.clean_files import make_clean
-from tfsetup.packages.damage import damaged_files
+from tfsetup.packages.installed import damaged_files
 from tfsetup.packages.lock import LockEntry, as_requirements
-from tfsetup.packages.ownership import fault_of
 from tfsetup.packages.uv import TIME_LIMIT, Uv
 from tfsetup.system import trees
 from tfsetup.system.process import Child
-
-
-def stack_changes(entries: Sequence[LockEntry], state: VenvState) -> list[str]:
-    """A line for each change. A wheel that moves here from site-packages is compared with that one."""
-    lines = [
-        f"remove {package}" for name, package in state.stack.items() if name not in {entry.name for entry in entries}
-    ]
-    for entry in entries:
-        present = state.stack.get(entry.name or "")
-        if present is None:
-            lines.append(f"add {entry.name} {entry.version} to TensorFlow's own stack")
-        elif present.version != entry.version:
-            lines.append(f"{present} -> {entry.version}")
-        elif fault := fault_of(present, state.stack, state.manifest):
-            lines.append(f"reinstall {present.name}, which {fault}")
-    return lines
 
 
 def coming_wheels(entries: Sequence[LockEntry], venv: Venv) -> list[LockEntry]:

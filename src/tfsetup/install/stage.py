@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from tfsetup.choose.choice import Choice
 from tfsetup.environment.activation import scripts_digest
-from tfsetup.environment.bytecode import compile_bytecode
 from tfsetup.environment.displacement import relocate
 from tfsetup.environment.hooks import write_hooks
+from tfsetup.environment.payloads import compile_bytecode
 from tfsetup.environment.previous import packages_to_keep, read_previous, record_previous, restore_packages
 from tfsetup.environment.records import copy_linked_files, remove_overwritten
 from tfsetup.environment.state import stack_folder, stack_packages
@@ -18,7 +18,7 @@ from tfsetup.install import interpreter
 from tfsetup.install.changes import Changes, next_manifest
 from tfsetup.install.difference import locked_versions
 from tfsetup.install.sync import synchronise
-from tfsetup.model.manifest import FORMAT, Manifest
+from tfsetup.model.records import FORMAT, Manifest
 from tfsetup.packages.lock import Lock, not_among
 from tfsetup.packages.uv import Uv
 from tfsetup.system import trees

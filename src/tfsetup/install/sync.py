@@ -2,19 +2,20 @@
 
 import contextlib
 import os
-from collections.abc import Collection, Iterable, Iterator, Sequence
+import shutil
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tfsetup.environment.bytecode import compile_bytecode
 from tfsetup.environment.displacement import relative_launchers
+from tfsetup.environment.payloads import compile_bytecode
 from tfsetup.environment.records import record_url
 from tfsetup.environment.transaction import Transaction
 from tfsetup.install.clean_files import make_clean
 from tfsetup.install.difference import Difference, damaged_entries, find_package
 from tfsetup.install.private_stack import coming_wheels, installing_stack
-from tfsetup.install.space import check_space
-from tfsetup.model.errors import NothingFits
+from tfsetup.model.base import format_size
+from tfsetup.model.errors import InstallFailed, NothingFits
 from tfsetup.model.plan import Plan
 from tfsetup.model.requirement import local_path, name_of
 from tfsetup.packages.builds import install_options
@@ -26,6 +27,8 @@ from tfsetup.packages.uv import Uv
 from tfsetup.system import trees
 
 _MAIN_FILES = ("tensorflow/__init__.py", "keras/__init__.py")
+# Unpacked size over download size.
+_PYTHON_GROWTH, _CUDA_GROWTH = 3.6, 1.6
 
 
 def synchronise(transaction: Transaction, lock: Lock, plan: Plan, change: Difference, uv: Uv) -> None:
@@ -150,3 +153,26 @@ def _refuse_shared_files(packages: dict[str, Package], plan: Plan) -> None:
                     f"{name} and {other} would both own {path}",
                     "Leave one of them out, or use separate venvs.",
                 )
+
+
+def check_space(plan: Plan, coming: Collection[str], target: Path, cache: Path, is_cached: Callable[[], bool]) -> None:
+    """`coming` names the packages to install. On one file system, the venv's files are links into the cache."""
+    cuda_bytes = plan.stack.download_bytes if plan.stack else 0
+    needed = 0.0
+    if plan.build_names.intersection(coming):
+        needed += (plan.download_bytes - cuda_bytes) * _PYTHON_GROWTH
+    if cuda_wheels := plan.stack_packages:
+        needed += cuda_bytes * _CUDA_GROWTH * sum(name in coming for name in cuda_wheels) / len(cuda_wheels)
+    cache_disk = next(folder for folder in (cache, *cache.parents) if os.path.exists(folder))
+    if (free := shutil.disk_usage(cache_disk).free) < needed and not is_cached():
+        raise _too_little(f"the download cache {cache}", needed, free, "--cache-dir DIR")
+    if cache_disk.stat().st_dev != target.stat().st_dev and (free := shutil.disk_usage(target).free) < needed:
+        raise _too_little("the venv", needed, free, "--venv DIR")
+
+
+def _too_little(place: str, needed: float, free: int, option: str) -> InstallFailed:
+    return InstallFailed(
+        "disk-full",
+        f"{place} needs about {format_size(needed)}, and its disk has {format_size(free)} free",
+        f"Free some space (`uv cache clean` empties the cache), or use another disk with {option}.",
+    )

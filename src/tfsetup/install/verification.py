@@ -15,10 +15,9 @@ from tfsetup.choose.sources.resolved import Resolve
 from tfsetup.environment.transaction import update_manifest
 from tfsetup.environment.venv import Venv
 from tfsetup.model.machine import Machine
-from tfsetup.model.manifest import Manifest, State
 from tfsetup.model.plan import Rejection, failed_verification
-from tfsetup.model.plan_record import PlanRecord
 from tfsetup.model.progress import Progress
+from tfsetup.model.records import Manifest, PlanRecord, State
 from tfsetup.model.report import Finding, Report
 
 # Finds the causes of a failure, while the venv that failed is still there.
@@ -110,7 +109,7 @@ def rejection_for(choice: Choice, verdict: Verdict) -> Rejection | None:
     plan, report = choice.plan, verdict.report
     if report is None or report.ok:
         return None
-    from tfsetup.verify.retry import another_stack_may_help, crashed_on_the_cpu
+    from tfsetup.verify.runner import another_stack_may_help, crashed_on_the_cpu
 
     checks = tuple(dict.fromkeys(check.name for check in report.checks if check.failed))
     if isinstance(choice.source, Resolve) and crashed_on_the_cpu(report, verdict.findings):

@@ -13,10 +13,9 @@ from tfsetup.environment.state import read_state
 from tfsetup.environment.transaction import Transaction
 from tfsetup.environment.venv import Venv
 from tfsetup.install import interpreter
-from tfsetup.install.candidate import VenvChanged, staged
+from tfsetup.install.candidate import Outcome, VenvChanged, staged
 from tfsetup.install.changes import changes_for
 from tfsetup.install.guards import check_target, conda_advice
-from tfsetup.install.outcome import Outcome
 from tfsetup.install.verification import Explain, rejection_for
 from tfsetup.model.errors import NothingFits
 from tfsetup.model.machine import Machine

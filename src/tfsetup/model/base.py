@@ -70,3 +70,7 @@ def map_strings(value: T, change: Callable[[str], str]) -> T:
 def span(versions: tuple[str, ...] | list[str]) -> str:
     """Consecutive versions, in rising order, as "3.9 to 3.12"."""
     return " or ".join(versions) if len(versions) < 3 else f"{versions[0]} to {versions[-1]}"
+
+
+def format_size(count: float) -> str:
+    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"

@@ -1,7 +1,65 @@
-"""Errors that a user can act on. Each class is one exit code."""
+"""Errors that a user can act on, and the steps that fix them. Each class of error is one exit code.
+
+A step that is a command is a value, so that a program can follow it.
+"""
+
+import shlex
+from collections.abc import Callable, Iterable, Sequence
+
+from msgspec import Struct
 
 from tfsetup.model.codes import Code
-from tfsetup.model.fixes import Fix, Step, fix_text, steps_of
+
+Quote = Callable[[Iterable[str]], str]
+TFSETUP = ("tfsetup",)
+PIP = ("python", "-m", "pip")
+
+
+class Command(Struct, frozen=True):
+    """A command to run, other than the one that failed."""
+
+    purpose: str  # as in "Repair the venv"
+    arguments: tuple[str, ...]
+    program: tuple[str, ...] = TFSETUP
+
+    def text(self, quote: Quote = shlex.join) -> str:
+        return _labelled(self.purpose, quote([*self.program, *self.arguments]))
+
+
+class RetryWith(Struct, frozen=True):
+    """The command that failed, with other options. An option that it already has takes the new value."""
+
+    purpose: str  # as in "Use another release"
+    options: tuple[str, ...]  # as in ("--tf", "2.19")
+    without: tuple[str, ...] = ()  # the names of options that must go, if they were given
+
+    def text(self, quote: Quote = shlex.join) -> str:
+        return _labelled(self.purpose, quote(self.options) or f"leave out {' and '.join(self.without)}")
+
+
+Step = Command | RetryWith | str  # text is for what only a person can do
+Fix = Step | Sequence[Step]  # its steps are alternatives, the best first
+
+
+def parse_command(purpose: str, line: str) -> Command:
+    """A command of tfsetup's own data, whose words hold no spaces and need no quotes."""
+    first, *rest = line.split()
+    if first == "sudo":
+        return Command(purpose, tuple(rest[1:]), (first, rest[0]))
+    return Command(purpose, tuple(rest), PIP if first == "pip" else (first,))
+
+
+def steps_of(fix: Fix) -> list[Step]:
+    steps = [fix] if isinstance(fix, Command | RetryWith | str) else fix
+    return list(dict.fromkeys(step for step in steps if step))
+
+
+def fix_text(steps: Iterable[Step], quote: Quote = shlex.join) -> str:
+    return "\n".join(step if isinstance(step, str) else step.text(quote) for step in steps)
+
+
+def _labelled(purpose: str, command: str) -> str:
+    return f"{purpose}:  {command}" if purpose else command
 
 
 class TfsetupError(Exception):

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from tfsetup.model.base import Strict
 from tfsetup.model.codes import FindingCode, stored_code
-from tfsetup.model.fixes import PIP, Command, Fix, Step, fix_text, parse_command, steps_of
+from tfsetup.model.errors import PIP, Command, Fix, Step, fix_text, parse_command, steps_of
 from tfsetup.model.report import Finding
 
 Severity = Literal["error", "warning", "harmless"]

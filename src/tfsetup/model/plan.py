@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tfsetup.model.base import Value, minor_of
 from tfsetup.model.codes import Code
-from tfsetup.model.fixes import Step
+from tfsetup.model.errors import Step
 from tfsetup.model.machine import Gpu
 from tfsetup.model.requirement import TENSORFLOW_BUILDS, satisfies
 

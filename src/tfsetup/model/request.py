@@ -1,4 +1,7 @@
-"""What the user asked for, in normal form. None means that the option was omitted."""
+"""What the user asked for, in normal form, and the variables that their settings become.
+
+None means that the option was omitted.
+"""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -9,9 +12,24 @@ from msgspec.structs import replace
 from tfsetup.model.base import Dotted, Value, map_strings
 from tfsetup.model.machine import Gpu
 from tfsetup.model.redact import without_credentials, without_login
+from tfsetup.payload.startup import ROOT_PLACEHOLDER
 
 NIGHTLY = "===nightly"  # --tf nightly, as a specifier set
 DEFAULT_INDEX = ""  # the one that this machine is set to use, which may be a mirror of the public one
+CUDA_HOME = f"{ROOT_PLACEHOLDER}/cuda"
+DEVICE_VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
+SETTING_VARIABLES = {
+    "devices": DEVICE_VARIABLES,
+    "memory_growth": ("TF_FORCE_GPU_ALLOW_GROWTH",),
+    "memory_limit": ("TFSETUP_MEMORY_LIMIT",),
+    "threads": ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"),
+    "quiet_logs": ("TF_CPP_MIN_LOG_LEVEL",),
+}
+# Every hook first undoes all of these, because the venv that was active before may have set different ones.
+KNOWN_VARIABLES = (
+    *("CUDA_HOME", "CUDA_CACHE_MAXSIZE", "TF_USE_LEGACY_KERAS"),
+    *(name for names in SETTING_VARIABLES.values() for name in names),
+)
 
 
 class Settings(Value, frozen=True):
@@ -111,3 +129,20 @@ class Request(Value, frozen=True):
     listed: tuple[str, ...] = ()  # the packages that files name, with all their ties; for this run only
     project_keys: tuple[str, ...] = ()  # the keys of [tool.tfsetup] that gave values; a removed key drops its value
     project_lines: tuple[str, ...] = ()  # the requirements and constraints that came from the project
+
+
+def device_environment(devices: tuple[str, ...] | None) -> dict[str, str]:
+    if not devices or devices == ("all",):
+        return {}
+    return dict(zip(DEVICE_VARIABLES, (",".join(devices), "PCI_BUS_ID"), strict=True))
+
+
+def settings_environment(settings: Settings) -> dict[str, str]:
+    """All settings but the devices. "Off" sets nothing: a `false` would overrule a program's own calls."""
+    values = {
+        "memory_growth": "true" if settings.memory_growth else None,
+        "memory_limit": settings.memory_limit,
+        "threads": str(settings.threads) if settings.threads else None,
+        "quiet_logs": "2" if settings.quiet_logs else None,
+    }
+    return {name: value for setting, value in values.items() if value for name in SETTING_VARIABLES[setting]}

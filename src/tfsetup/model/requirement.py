@@ -11,7 +11,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from tfsetup.model.platforms import platform_named
+from tfsetup.model.machine import platform_named
 
 URL = r"(?:[a-z][a-z0-9+]*://\S+|(?:git\+)?\$\{\w+\}\S*)"  # a variable may hold the whole URL
 FILE_URL = re.compile(r"(?<![\w+])file:///[^\s\[#]*")  # but not git+file
@@ -74,8 +74,13 @@ def path_of(file_url: str) -> Path:
     return Path(path.lstrip("/") if os.name == "nt" and path[2:3] == ":" else path)
 
 
-def holds_on(marker: str, platform: str, python: str) -> bool:
-    return not marker or applies(Requirement(f"any ; {marker}"), platform, python)
+@functools.cache
+def holds_on(marker: str, platform: str, python: str, extra: str = "") -> bool:
+    return not marker or applies(Requirement(f"any ; {marker}"), platform, python, extra)
+
+
+def is_marker(text: str) -> bool:
+    return not text or parse_named(f"any ; {text}") is not None
 
 
 def applies(requirement: Requirement, platform: str, python: str, extra: str = "") -> bool:
@@ -107,16 +112,13 @@ def other_requirements(lines: Iterable[str], builds: Collection[str] = TENSORFLO
     return tuple(line for line in lines if name_of(line) not in builds)
 
 
-def platform_markers(platform: str) -> dict[str, str]:
-    return platform_named(platform).markers
-
-
 @functools.cache
 def allows_python(specifier: str, minor: str) -> bool:
     """Whether some patch of a Python such as "3.10" is within the range."""
     return any(SpecifierSet(specifier).filter(f"{minor}.{patch}" for patch in range(40)))
 
 
+@functools.cache
 def satisfies(version: str, specifier: SpecifierSet | str) -> bool:
     return SpecifierSet(str(specifier)).contains(version, prereleases=True)
 

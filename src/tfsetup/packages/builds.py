@@ -10,14 +10,13 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from tfsetup.accelerators.cuda.wheels import cuda_family
-from tfsetup.model.placeholders import expanded
 from tfsetup.model.plan import Plan
+from tfsetup.model.redact import expanded
 from tfsetup.model.request import Sources
 from tfsetup.model.requirement import name_of
 from tfsetup.packages.lock import Lock, LockEntry
 from tfsetup.packages.published import look_up
-from tfsetup.packages.uv import Uv
-from tfsetup.packages.uv_resolver import UvResolver
+from tfsetup.packages.uv import Uv, UvResolver
 
 # These take a toolchain and up to hours to compile, so any version or Python that has a wheel is better.
 SLOW_TO_BUILD = frozenset(

@@ -7,8 +7,8 @@ from urllib.parse import unquote
 
 from msgspec.structs import replace
 
-from tfsetup.model.manifest import Manifest
 from tfsetup.model.plan import Plan
+from tfsetup.model.records import Manifest
 from tfsetup.model.redact import without_credentials, without_login
 from tfsetup.model.requirement import local_path, name_of, url_of
 from tfsetup.packages.installed import Package

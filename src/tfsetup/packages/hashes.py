@@ -9,8 +9,8 @@ from tfsetup.model.request import Sources
 from tfsetup.model.requirement import applies, parse_named, satisfies
 from tfsetup.packages.indexes import IndexSettings
 from tfsetup.packages.lock import LockEntry
+from tfsetup.packages.uv import UvResolver
 from tfsetup.packages.uv_failures import UvFailure
-from tfsetup.packages.uv_resolver import UvResolver
 
 
 def with_hashes(entry: LockEntry, indexes: IndexSettings) -> LockEntry:

@@ -10,9 +10,8 @@ from urllib.parse import urlsplit
 
 from tfsetup.model.base import map_strings
 from tfsetup.model.errors import BadInput
-from tfsetup.model.placeholders import expanded
 from tfsetup.model.plan import PlannedBuild
-from tfsetup.model.redact import is_masked, with_escaped_login, without_credentials
+from tfsetup.model.redact import expanded, is_masked, with_escaped_login, without_credentials
 from tfsetup.model.request import Sources
 from tfsetup.model.requirement import path_of
 from tfsetup.packages.user_config import is_on as is_on

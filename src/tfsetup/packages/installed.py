@@ -17,12 +17,16 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from tfsetup.model.requirement import applies, parse_named
+from tfsetup.model.requirement import KERAS_BUILDS, TENSORFLOW_BUILDS, applies, parse_named
 
 if TYPE_CHECKING:
     from importlib.metadata import Distribution
 
 _UNREADABLE = (OSError, UnicodeError, AttributeError, TypeError)  # raised for damaged metadata, by Python version
+# Slim images delete these on purpose.
+NOT_NEEDED_TO_RUN = re.compile(r"/(include|tests?)/|^\.")
+# Several NVIDIA wheels own the same empty files, so removing one of these wheels deletes them.
+_SHARED_BY_NVIDIA = re.compile(r"nvidia/.*__init__\.py")
 
 
 @dataclass(frozen=True)
@@ -224,3 +228,15 @@ def closure(roots: Iterable[Requirement], packages: Mapping[str, Package], platf
                 seen.add((requirement.name, extra))
                 waiting += packages[requirement.name].requires(platform, python, extra)
     return {name for name, _ in seen}
+
+
+def damaged_files(package: Package, neighbours: Iterable[Package]) -> list[str]:
+    """`neighbours` are in the same folder. One of them may have written its own file over this package's."""
+    if package.conda_name:  # conda moves and drops files after RECORD is written
+        return []
+    short = {path: size for path, size in package.short_files.items() if not _SHARED_BY_NVIDIA.fullmatch(path)}
+    if package.name not in TENSORFLOW_BUILDS | KERAS_BUILDS and not package.name.startswith(("tf-keras", "nvidia-")):
+        short = {path: size for path, size in short.items() if not NOT_NEEDED_TO_RUN.search(path)}
+    for other in neighbours if short else ():
+        short = {path: size for path, size in short.items() if other.files.get(path, ("", ""))[1] != str(size)}
+    return sorted(short)

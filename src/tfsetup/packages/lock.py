@@ -18,8 +18,7 @@ from tfsetup.model.errors import BadInput
 from tfsetup.model.plan import Backend, Plan
 from tfsetup.model.redact import without_credentials, without_login
 from tfsetup.model.request import Request, Sources
-from tfsetup.model.requirement import URL, logical_lines
-from tfsetup.packages.variants import is_marker
+from tfsetup.model.requirement import URL, is_marker, logical_lines
 from tfsetup.system.files import read_user_text
 
 _FORMAT: Final = 3

@@ -9,13 +9,11 @@ from packaging.requirements import Requirement
 
 from tfsetup.accelerators.cuda.wheels import cuda_family
 from tfsetup.accelerators.known import PLUGIN
-from tfsetup.model.manifest import Manifest
 from tfsetup.model.plan import Plan, outside_limits
-from tfsetup.model.plan_record import PlanRecord
+from tfsetup.model.records import Manifest, PlanRecord
 from tfsetup.model.requirement import name_of, rival_builds, satisfies, url_of
-from tfsetup.packages.damage import damaged_files
 from tfsetup.packages.direct_url import same_place
-from tfsetup.packages.installed import Package, closure, versions_of
+from tfsetup.packages.installed import Package, closure, damaged_files, versions_of
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,8 @@ from packaging import tags
 from packaging.version import Version
 
 from tfsetup.model.base import numbers
-from tfsetup.model.machine import Machine
+from tfsetup.model.machine import Machine, platform_named
 from tfsetup.model.plan import Plan
-from tfsetup.model.platforms import platform_named
 from tfsetup.packages.uv import Uv
 
 # Assumed where a machine file gives no version.

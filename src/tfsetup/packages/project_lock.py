@@ -3,24 +3,26 @@
 It is a requirements file with hashes and markers, so pip and uv can install its CPU packages too.
 """
 
+import functools
+import itertools
 import os
 import re
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Final, Literal
+from typing import Annotated, Final, Literal, NamedTuple
 from urllib.parse import quote, unquote
 
 import msgspec
 
 from tfsetup.model.base import Capability, Dotted, Value, decode, parse_json
-from tfsetup.model.errors import BadInput
-from tfsetup.model.fixes import Command
-from tfsetup.model.plan import Backend
+from tfsetup.model.errors import BadInput, Command
+from tfsetup.model.machine import platform_named
+from tfsetup.model.plan import Backend, Plan
 from tfsetup.model.redact import without_credentials
 from tfsetup.model.request import Sources
-from tfsetup.model.requirement import FILE_URL, path_of
+from tfsetup.model.requirement import FILE_URL, holds_on, path_of
 from tfsetup.packages.lock import (
     HIDDEN,
     LockEntry,
@@ -29,8 +31,56 @@ from tfsetup.packages.lock import (
     pinned_versions,
     without_markers,
 )
-from tfsetup.packages.variants import Variant, holds_for
 from tfsetup.system.files import read_user_text
+
+
+class Variant(NamedTuple):
+    platform: str
+    python: str
+    backend: Backend  # in a marker, a GPU's is an `extra`
+
+
+def holds_for(marker: str, variant: Variant) -> bool:
+    return holds_on(marker, variant.platform, variant.python, "" if variant.backend == "cpu" else variant.backend)
+
+
+@functools.cache
+def marker_for(chosen: frozenset[Variant], everything: frozenset[Variant]) -> str:
+    """A short marker that holds for `chosen`, and for no other of `everything`."""
+    matches = {term: {variant for variant in everything if holds_for(term, variant)} for term in _terms(everything)}
+    usable = {term: matched for term, matched in matches.items() if matched <= chosen}
+    terms, rest = [], set(chosen)
+    while rest:
+        best = min(usable, key=lambda term: (-len(usable[term] & rest), term.count(" and "), term))
+        terms.append(best)
+        rest -= usable[best]
+    return terms[0] if len(terms) == 1 else " or ".join(f"({term})" if " and " in term else term for term in terms)
+
+
+def _terms(variants: Collection[Variant]) -> Iterator[str]:
+    """Each way to join a condition on the platform, one on the Python, and one on the accelerator."""
+    platforms = {""}
+    for variant in variants:
+        names = platform_named(variant.platform).markers
+        system = f"sys_platform == '{names['sys_platform']}'"
+        platforms |= {
+            system,
+            system.replace("==", "!="),
+            f"{system} and platform_machine == '{names['platform_machine']}'",
+        }
+    pythons = {
+        "",
+        *(f"python_version {sign} '{variant.python}'" for variant in variants for sign in ("==", ">=", "<=")),
+    }
+    gpus = sorted({variant.backend for variant in variants} - {"cpu"})
+    backends = {"", *(f"extra == '{gpu}'" for gpu in gpus), " and ".join(f"extra != '{gpu}'" for gpu in gpus)}
+    for conditions in itertools.product(platforms, pythons, backends):
+        yield " and ".join(filter(None, conditions))
+
+
+def variant_of(plan: Plan) -> Variant:
+    return Variant(plan.platform, plan.python, plan.backend)
+
 
 FORMAT: Final = 2
 HEADER = "# tfsetup-project-lock: "

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tfsetup.model.errors import NothingFits
-from tfsetup.model.fixes import RetryWith
+from tfsetup.model.errors import NothingFits, RetryWith
 from tfsetup.model.requirement import in_short
 from tfsetup.packages.installed import Package, read_packages
 from tfsetup.packages.platforms import for_python

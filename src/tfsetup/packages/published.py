@@ -1,24 +1,30 @@
-"""What the index has of a release: wheels for the target, wheels for other Pythons, and a date."""
+"""What the index has of a package: its versions, its wheels and its dates, and so how recent a version is."""
 
 import datetime
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import tomli
+from packaging.version import Version
 
 from tfsetup.model.errors import TfsetupError
-from tfsetup.model.platforms import platform_named
+from tfsetup.model.machine import platform_named
+from tfsetup.model.requirement import in_short, name_of, parse_named
 from tfsetup.packages.indexes import IndexSettings
-from tfsetup.packages.lock import LockEntry
-from tfsetup.packages.uv_resolver import UvResolver
+from tfsetup.packages.lock import Lock, LockEntry
+from tfsetup.packages.uv import UvResolver
+from tfsetup.packages.uv_failures import UvFailure
 
 if TYPE_CHECKING:
     from packaging.pylock import Package
 
 _VERSION = re.compile(r"-([0-9][^-]*?)(-.*\.whl|\.tar\.\w+|\.zip)$")
 _listings: dict[tuple[str | None, str], list[str] | None] = {}
+_AT_ONCE = 8
+_TOLERATED_LAG = datetime.timedelta(days=365)
 
 
 @dataclass(frozen=True)
@@ -75,3 +81,74 @@ def has_compiled_wheels(name: str, version: str, platform: str, indexes: IndexSe
     """Whether the release has wheels for this platform that are tied to a Python. Its source then needs a compiler."""
     wheel = re.compile(rf"[^-]+-{re.escape(version)}-.*cp3.*{platform_named(platform).wheel_tags}.*\.whl")
     return any(map(wheel.fullmatch, _file_names(name, indexes) or ()))
+
+
+def fitted_to_index(lines: Sequence[str], from_conda: Collection[str], indexes: IndexSettings) -> list[str]:
+    """Relaxes the pins that no version on the index meets. Each would otherwise cost a failed resolution."""
+    pinned = [pin for pin in map(parse_named, lines) if pin and pin.name in from_conda and pin.specifier]
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        known = pool.map(lambda requirement: versions_on_index(requirement.name, indexes), pinned)
+    unmet = {
+        requirement.name
+        for requirement, versions in zip(pinned, known, strict=True)
+        if versions is not None and not any(requirement.specifier.filter(versions, prereleases=True))
+    }
+    return [name_of(line) if name_of(line) in unmet else line for line in lines]
+
+
+def describe_conda_changes(before: Sequence[str], after: Sequence[str]) -> list[str]:
+    kept = set(map(name_of, after))
+    changed = [line for line in before if line not in after]
+    dropped = [name_of(line) for line in changed if name_of(line) not in kept]
+    loosened = [line for line in changed if name_of(line) in kept]
+    notes = [f"Skipped, as only conda has them in a form to install: {in_short(dropped)}."] if dropped else []
+    if loosened:
+        notes.append(f"Taken in other versions than conda's: {in_short(loosened)}.")
+    return notes
+
+
+@dataclass(frozen=True)
+class HeldBack:
+    package: str
+    version: str
+    newest: str
+
+
+def held_back(lock: Lock, alone: Lock, names: Collection[str], resolver: UvResolver) -> list[HeldBack]:
+    """Those of `names` that are far behind what they get `alone`, without the recipe."""
+    versions, newest = lock.versions, alone.versions
+    lagging = [name for name in versions if name in names and name in newest]
+    lagging = [name for name in lagging if Version(versions[name]) < Version(newest[name])]
+    published = look_up((entry for entry in lock.entries if entry.name in lagging), resolver)
+    newest_published = look_up((entry for entry in alone.entries if entry.name in lagging), resolver)
+    behind = (HeldBack(name, versions[name], newest[name]) for name in lagging)
+    return [
+        held
+        for held in behind
+        if _is_far_behind(held, published[held.package].date, newest_published[held.package].date)
+    ]
+
+
+def _is_far_behind(package: HeldBack, date: datetime.datetime | None, newest_date: datetime.datetime | None) -> bool:
+    version, newest = Version(package.version), Version(package.newest)
+    if version.is_prerelease and not newest.is_prerelease:
+        return True
+    if date and newest_date:
+        return newest_date - date > _TOLERATED_LAG
+    return version.release[:2] != newest.release[:2]
+
+
+def freshness_floors(alone: Lock, names: Collection[str], resolver: UvResolver) -> list[str]:
+    """Constraints that rule out the versions of `names` that are far behind those of `alone`."""
+    floors = []
+    for name, release in look_up((entry for entry in alone.entries if entry.name in names), resolver).items():
+        newest, options = Version(alone.versions[name]), ["--no-deps", "--only-binary=:all:"]
+        if release.date:
+            older = f"{name}<{newest.public}"
+            options.append(f"--exclude-newer={(release.date - _TOLERATED_LAG).isoformat()}")
+        else:
+            older = f"{name}<{newest.major}.{newest.minor}"
+        answer = resolver.compile([older], options)
+        if not isinstance(answer, UvFailure):
+            floors.append(f"{name}>{Version(str(answer[0].version)).public}")
+    return floors

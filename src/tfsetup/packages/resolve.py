@@ -19,15 +19,14 @@ from tfsetup.model.requirement import (
     rival_builds,
     url_of,
 )
-from tfsetup.packages import conda_lines
 from tfsetup.packages.builds import SLOW_TO_BUILD, build_options, is_source_location
 from tfsetup.packages.conflict import describe_conflict, refuse_broken_requirements
 from tfsetup.packages.hashes import on_default_index, with_given_hashes, with_hashes
 from tfsetup.packages.lock import Lock, LockEntry, metadata_of
 from tfsetup.packages.ownership import EMPTY_VENV, InstalledConstraints
-from tfsetup.packages.published import has_compiled_wheels, look_up
+from tfsetup.packages.published import describe_conda_changes, fitted_to_index, has_compiled_wheels, look_up
+from tfsetup.packages.uv import UvResolver
 from tfsetup.packages.uv_failures import UvFailure
-from tfsetup.packages.uv_resolver import UvResolver
 from tfsetup.system.quoting import quoted
 
 
@@ -61,7 +60,7 @@ class _Resolution:
         self._only_wheels = bool(request.only_wheels) or not (plan.requirements or installed.re_resolve)
         kept = {name: pin for name, pin in installed.preferred.items() if name not in plan.build_names}
         self._preferred = plan.packages | kept
-        self._lines = conda_lines.fitted_to_index(plan.requirements, request.sources.from_conda, default.uv.indexes)
+        self._lines = fitted_to_index(plan.requirements, request.sources.from_conda, default.uv.indexes)
         certain = set(map(name_of, plan.requirements)) | installed.staying.keys()
         self._add_ons = {add_on for add_on in plan.add_ons if add_on.package in certain and not add_on.versions}
         self._as_wheels = set(SLOW_TO_BUILD)
@@ -225,7 +224,7 @@ class _Resolution:
         return tuple(with_given_hashes(entry, plan, sources) for entry in hashed)
 
     def _notes(self) -> tuple[str, ...]:
-        notes = conda_lines.describe_changes(self._plan.requirements, self._lines)
+        notes = describe_conda_changes(self._plan.requirements, self._lines)
         if self._built:
             notes.append(f"Built from source, for lack of a wheel: {in_short(self._built)}.")
         if locations := self._request.sources.locations:

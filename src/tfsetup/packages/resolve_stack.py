@@ -6,8 +6,8 @@ from tfsetup.accelerators.cuda.wheels import floors_for
 from tfsetup.model.plan import Plan
 from tfsetup.packages.hashes import with_hashes
 from tfsetup.packages.lock import LockEntry
+from tfsetup.packages.uv import UvResolver
 from tfsetup.packages.uv_failures import UvFailure
-from tfsetup.packages.uv_resolver import UvResolver
 
 
 def resolve_stack(plan: Plan, site: Mapping[str, str], resolver: UvResolver) -> tuple[LockEntry, ...]:

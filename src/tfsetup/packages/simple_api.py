@@ -16,8 +16,7 @@ from packaging.version import Version
 
 from tfsetup.model.codes import Code
 from tfsetup.model.errors import BadInput, InstallFailed
-from tfsetup.model.placeholders import concealed
-from tfsetup.model.redact import redact
+from tfsetup.model.redact import concealed, redact
 from tfsetup.model.requirement import path_of
 from tfsetup.packages.http import IndexSession
 from tfsetup.packages.indexes import PUBLIC_INDEX, IndexSettings

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from tfsetup.model.placeholders import expanded
-from tfsetup.model.redact import with_escaped_login
+from tfsetup.model.redact import expanded, with_escaped_login
 from tfsetup.model.request import Tie
 from tfsetup.model.requirement import parse_named
 

@@ -8,8 +8,8 @@ from tfsetup.model.plan import CudaStack, Plan
 from tfsetup.model.request import NIGHTLY, Request
 from tfsetup.model.requirement import parse_named
 from tfsetup.packages.lock import pinned_versions
+from tfsetup.packages.uv import UvResolver
 from tfsetup.packages.uv_failures import UvFailure
-from tfsetup.packages.uv_resolver import UvResolver
 
 
 def with_release_pinned(plan: Plan, request: Request, resolver: UvResolver, *, stays: bool) -> Plan:

@@ -7,8 +7,8 @@ from packaging.version import Version
 from tfsetup.accelerators.base import Accelerator, PlannerInput
 from tfsetup.model.base import numbers
 from tfsetup.model.plan import Constraint, Plan, PlannedAddOn, PlannedBuild, Reason, Rejection
+from tfsetup.model.request import settings_environment
 from tfsetup.model.requirement import OFFICIAL_BUILDS, other_requirements
-from tfsetup.model.variables import settings_environment
 from tfsetup.plan.candidates import Candidate, features_of
 from tfsetup.plan.pythons import broken_patch, demanded_python, installed_pythons
 from tfsetup.plan.refusal import reason_against

@@ -7,8 +7,7 @@ from tfsetup.accelerators.base import Accelerator, GpuHost, Hosts, PlannerInput
 from tfsetup.accelerators.cuda.hosts import WSL2_STEPS
 from tfsetup.accelerators.known import CPU, CUDA, gpu_accelerator
 from tfsetup.model.base import minor_of
-from tfsetup.model.errors import NothingFits
-from tfsetup.model.fixes import Command, RetryWith, Step
+from tfsetup.model.errors import Command, NothingFits, RetryWith, Step
 from tfsetup.model.plan import Plan, Reason
 from tfsetup.model.requirement import name_of
 from tfsetup.plan.assemble import assemble

@@ -1,16 +1,16 @@
-"""Keeps a venv on the versions that it has, when its recipe's pins have moved."""
+"""Carries versions between a plan and a venv's record: those that an install got, and those that it keeps."""
 
 from collections.abc import Iterable
 
 from msgspec.structs import replace
 
 from tfsetup.accelerators.cuda.wheels import stack_of
-from tfsetup.model.manifest import Manifest
+from tfsetup.model.base import map_strings
 from tfsetup.model.plan import CudaStack, Plan, Reason, Rejection, outside_limits
-from tfsetup.model.plan_record import PlanRecord
+from tfsetup.model.records import Manifest, PlanRecord
 from tfsetup.model.redact import without_credentials
 from tfsetup.model.request import Request
-from tfsetup.model.requirement import in_short, other_requirements
+from tfsetup.model.requirement import in_short, name_of, other_requirements
 
 _MOST_SHOWN = 4
 
@@ -70,3 +70,23 @@ def _explain(kept: dict[str, str], planned: dict[str, str]) -> list[Reason]:
     held = [f"{name} {pin}" for name, pin in kept.items() if name != "pip" and planned.get(name, pin) != pin]
     text = f"These differ from the recipe, and stay until --upgrade: {in_short(held, _MOST_SHOWN)}."
     return [Reason("packages", text)] if held else []
+
+
+def pins_as_installed(pins: dict[str, str], versions: dict[str, str]) -> dict[str, str]:
+    """The user's requirements may have moved some, or have brought the full build in place of the small one."""
+    swapped = {"tensorflow-cpu": "tensorflow"} if "tensorflow" in versions else {}
+    pins = {swapped.get(name, name): version for name, version in pins.items()}
+    return {name: versions.get(name, version) for name, version in pins.items()}
+
+
+def as_installed(record: PlanRecord, versions: dict[str, str]) -> PlanRecord:
+    packages, reasons = pins_as_installed(record.packages, versions), list(record.reasons)
+    pins = {"tensorflow": record.packages.get("tensorflow-cpu")} | record.packages
+    if moved := [f"{name} {version}" for name, version in packages.items() if version != pins[name] and name != "pip"]:
+        reasons.append(f"These differ from the recipe, to suit your packages: {', '.join(moved)}.")
+    # Shown, since the resolver may have gone back to an old version, or to a build for the CPU.
+    if yours := [f"{name} {versions[name]}" for name in map(name_of, record.requirements) if name in versions]:
+        reasons.append(f"Your requirements got: {', '.join(yours)}.")
+    if packages.keys() != record.packages.keys():
+        reasons.append("The full tensorflow build is used, because another package depends on it by name.")
+    return map_strings(replace(record, packages=packages, reasons=tuple(reasons)), without_credentials)

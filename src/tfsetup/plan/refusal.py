@@ -13,8 +13,7 @@ from tfsetup.accelerators.base import Accelerator, Hosts, PlannerInput
 from tfsetup.accelerators.cuda.hosts import driver_fix
 from tfsetup.model.base import minor_of, span
 from tfsetup.model.codes import Code
-from tfsetup.model.errors import NothingFits
-from tfsetup.model.fixes import Command, Fix, RetryWith, Step
+from tfsetup.model.errors import Command, Fix, NothingFits, RetryWith, Step
 from tfsetup.model.machine import gpu_name
 from tfsetup.model.requirement import other_requirements, parse_named
 from tfsetup.plan.candidates import Candidate, assess_all, best

@@ -9,8 +9,7 @@ from packaging.version import InvalidVersion, Version
 
 from tfsetup.accelerators.base import PlannerInput
 from tfsetup.model.base import minor_of, numbers
-from tfsetup.model.errors import NothingFits
-from tfsetup.model.fixes import RetryWith
+from tfsetup.model.errors import NothingFits, RetryWith
 from tfsetup.model.request import NIGHTLY
 from tfsetup.model.requirement import OFFICIAL_BUILDS, name_of, other_requirements, parse_named
 from tfsetup.recipes.schema import Build, Pins, Recipe

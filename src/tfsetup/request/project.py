@@ -8,8 +8,7 @@ from msgspec.structs import replace
 
 from tfsetup.environment.project_venvs import find_project_file
 from tfsetup.environment.venv import Venv, choose_venv
-from tfsetup.model.errors import BadInput
-from tfsetup.model.fixes import Command
+from tfsetup.model.errors import BadInput, Command
 from tfsetup.model.requirement import TENSORFLOW_BUILDS, name_of
 from tfsetup.packages.lock import read_lock
 from tfsetup.request.options import InstallOptions, Project

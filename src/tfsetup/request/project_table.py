@@ -9,7 +9,7 @@ import tomli
 from msgspec.structs import replace
 
 from tfsetup.model.errors import BadInput
-from tfsetup.model.platforms import PLATFORMS as PLATFORMS
+from tfsetup.model.machine import PLATFORMS
 from tfsetup.model.request import Request, Settings, Sources
 from tfsetup.request.requirements import RequirementList
 from tfsetup.request.values import parse_devices, parse_driver, parse_memory_limit, parse_release

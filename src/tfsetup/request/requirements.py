@@ -11,7 +11,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from tfsetup.model.errors import BadInput
-from tfsetup.model.placeholders import with_local_values
+from tfsetup.model.redact import with_local_values
 from tfsetup.model.request import Request, Sources, Tie, joined_order
 from tfsetup.model.requirement import (
     OFFICIAL_BUILDS,

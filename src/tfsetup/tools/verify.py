@@ -22,11 +22,10 @@ from tfsetup.environment.payloads import unactivated_environment
 from tfsetup.environment.venv import Venv, choose_venv, require_venv
 from tfsetup.install.verification import verify_existing
 from tfsetup.model.errors import BadInput
-from tfsetup.model.hardware_report import HardwareReport, ReportedCheck, ReportedGpu, Result
 from tfsetup.model.machine import Gpu, Machine
-from tfsetup.model.plan_record import PlanRecord
 from tfsetup.model.progress import Progress
-from tfsetup.model.report import Check, Finding, Report
+from tfsetup.model.records import PlanRecord
+from tfsetup.model.report import Check, Finding, HardwareReport, Report, ReportedCheck, ReportedGpu, Result
 from tfsetup.model.requirement import TENSORFLOW_BUILDS
 from tfsetup.packages.installed import Package
 from tfsetup.request.values import refuse_together

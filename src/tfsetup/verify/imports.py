@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from tfsetup.model.plan_record import PlanRecord
+from tfsetup.model.records import PlanRecord
 from tfsetup.model.requirement import applies, parse_named
 from tfsetup.packages.installed import Package
 

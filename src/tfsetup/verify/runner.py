@@ -1,18 +1,20 @@
 """Runs the checks, and decides whether they passed."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from tfsetup.accelerators.base import Accelerator
 from tfsetup.environment.base import Environment
 from tfsetup.environment.payloads import unactivated_environment
+from tfsetup.model.codes import FindingCode
 from tfsetup.model.progress import Progress
-from tfsetup.model.report import Check, Report
+from tfsetup.model.report import Check, Finding, Report
 from tfsetup.payload.verify_probe import ALL_GPUS
-from tfsetup.verify.imports import NamedPackage
+from tfsetup.verify.imports import PREFIX, NamedPackage
 from tfsetup.verify.log import lines_that_matter, save_log
-from tfsetup.verify.probing import Probe, Results, check_each_gpu_alone, shows_busy_gpu
+from tfsetup.verify.probing import BUSY, Probe, Results, check_each_gpu_alone, shows_busy_gpu
 
 SECONDS_PER_CHECK = 300  # a network disk makes the import slow
 # Where the driver compiles TensorFlow's kernels from PTX, TensorFlow warns of "30 minutes or longer".
@@ -21,6 +23,14 @@ _ALL_REDUCE_FIX = (
     "Each GPU works, but training on several at once will not. In Docker, add --shm-size=1g --ulimit memlock=-1; "
     "in Kubernetes, mount a volume in memory at /dev/shm. Elsewhere, try NCCL_P2P_DISABLE=1."
 )
+# These are faults of the driver or the hardware, so no other CUDA stack would help.
+_FAULTS_OF_THE_MACHINE: tuple[FindingCode, ...] = (
+    *("driver-not-loaded", "driver-library-mismatch", "driver-hung", "driver-crashed", "driver-error"),
+    *("cuinit-unknown-uvm", "fabric-manager-not-running", "libcuda-missing", "libcuda-stub", "nvml-missing"),
+    *("gpu-lost", "gpu-access-denied", "gpu-unavailable", "gpu-unlicensed", "gpu-not-visible"),
+    *("gpu-memory-already-taken", "mig-without-instances"),
+)
+_BROKEN = re.compile(r"(?i)ECC.UNCORRECTABLE|SYSTEM_NOT_READY|SYSTEM_DRIVER_MISMATCH")
 
 
 def verify_venv(
@@ -121,3 +131,23 @@ def judge_gpu_count(found: int, expected: int, users_choice: str | None) -> Chec
     if found == 0:
         detail += ", so ops would run on the CPU"
     return Check("devices", ALL_GPUS, found >= (expected if users_choice is None else 1), detail)
+
+
+def crashed_on_the_cpu(report: Report, findings: Iterable[Finding]) -> bool:
+    """Whether TensorFlow itself crashed. A crash while importing one of the user's packages does not count."""
+    crashed = [check for check in report.checks if check.crashed and check.device.startswith("CPU")]
+    return any(not check.name.startswith(PREFIX) for check in crashed) and not _has_machine_fault(findings)
+
+
+def _has_machine_fault(findings: Iterable[Finding]) -> bool:
+    return any(found.severity == "error" and found.code in _FAULTS_OF_THE_MACHINE for found in findings)
+
+
+def another_stack_may_help(report: Report, findings: Iterable[Finding]) -> bool:
+    """True only if an op failed on a GPU that TensorFlow lists. A failed import does not count."""
+    failed = [check for check in report.checks if check.failed and re.fullmatch("GPU:[0-9]+", check.device)]
+    if _has_machine_fault(findings):
+        return False
+    # A process that aborts has given its reason only to the log.
+    reasons = [*(check.detail for check in failed), *report.log_excerpt]
+    return bool(failed) and not any(BUSY.search(reason) or _BROKEN.search(reason) for reason in reasons)

@@ -8,7 +8,7 @@ from support.running import ROOT, require, run, tfsetup
 
 from tfsetup.model.errors import BadInput
 from tfsetup.model.machine import Libc, Machine
-from tfsetup.model.plan_record import PlanRecord
+from tfsetup.model.records import PlanRecord
 from tfsetup.model.request import Request, Settings
 from tfsetup.packages.platforms import target_of
 from tfsetup.request.options import InstallOptions

@@ -15,9 +15,8 @@ from support.running import ROOT, run, tfsetup
 
 from tfsetup.cli.app import COMMANDS, app
 from tfsetup.cli.output import commands_of
-from tfsetup.model.errors import TfsetupError
+from tfsetup.model.errors import TFSETUP, Command, RetryWith, TfsetupError
 from tfsetup.model.findings import catalogue
-from tfsetup.model.fixes import TFSETUP, Command, RetryWith
 
 MACHINES = [case["machine"] for case in json.loads((ROOT / "tests" / "machines.json").read_text())]
 OPTIONS = [

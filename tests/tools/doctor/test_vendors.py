@@ -4,7 +4,7 @@ import pytest
 from support.running import run
 
 from tfsetup.accelerators.vendors import vendor_route
-from tfsetup.model.fixes import fix_text
+from tfsetup.model.errors import fix_text
 from tfsetup.model.machine import Gpu, Machine
 
 

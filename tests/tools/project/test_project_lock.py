@@ -16,9 +16,8 @@ from support.tiny import CUDA_PINS, PLATFORM, PYTHON
 from support.wheels import make_wheel
 
 from tfsetup.model.errors import BadInput
-from tfsetup.model.requirement import platform_markers
-from tfsetup.packages.project_lock import read_project_lock
-from tfsetup.packages.variants import Variant, marker_for
+from tfsetup.model.machine import platform_named
+from tfsetup.packages.project_lock import Variant, marker_for, read_project_lock
 from tfsetup.recipes.load import load_recipes
 from tfsetup.tools.project.releases import unserved_gpus
 
@@ -239,7 +238,7 @@ def test_a_marker_holds_for_exactly_its_variants(chosen):
 
     def holds(variant):
         extra = variant.backend.replace("cpu", "")
-        values = platform_markers(variant.platform) | {"python_version": variant.python, "extra": extra}
+        values = platform_named(variant.platform).markers | {"python_version": variant.python, "extra": extra}
         return not marker or Marker(marker).evaluate(values)
 
     assert set(filter(holds, _VARIANTS)) == chosen

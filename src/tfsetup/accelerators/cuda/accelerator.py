@@ -11,7 +11,7 @@ from tfsetup.accelerators.cuda.hosts import find_hosts
 from tfsetup.accelerators.cuda.wheels import cuda_family, stack_of
 from tfsetup.model.machine import Gpu, Machine, gpu_name
 from tfsetup.model.plan import Obstacle
-from tfsetup.model.plan_record import PlanRecord
+from tfsetup.model.records import PlanRecord
 from tfsetup.recipes.schema import Build
 
 WSL_DRIVER_FOLDER = "/usr/lib/wsl/lib"

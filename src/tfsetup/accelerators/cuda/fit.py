@@ -10,8 +10,8 @@ from tfsetup.model.base import numbers
 from tfsetup.model.codes import stored_code
 from tfsetup.model.machine import Gpu, gpu_name
 from tfsetup.model.plan import CudaStack, Obstacle
+from tfsetup.model.request import CUDA_HOME, device_environment
 from tfsetup.model.requirement import satisfies
-from tfsetup.model.variables import CUDA_HOME, device_environment
 from tfsetup.recipes.gpus import gpu_table
 from tfsetup.recipes.schema import Cuda, DriverTable, Limit, Ptx, Stack
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from packaging.version import Version
 
 from tfsetup.model.plan import Constraint, Plan, outside_limits
-from tfsetup.model.plan_record import PlanRecord
+from tfsetup.model.records import PlanRecord
 
 _CUDA_WHEEL = re.compile(r"(nvidia-[a-z0-9-]+)-cu(1[1-9])")
 _CUDA_MAJORS = (11, 12, 13)

@@ -17,18 +17,17 @@ from tfsetup.environment.backend import intended_accelerator
 from tfsetup.environment.state import VenvState
 from tfsetup.model.base import minor_of
 from tfsetup.model.errors import BadInput, NothingFits
-from tfsetup.model.manifest import Manifest
 from tfsetup.model.plan import Plan, Rejection, outside_limits
+from tfsetup.model.records import Manifest
 from tfsetup.model.request import Request
 from tfsetup.model.requirement import rival_builds
 from tfsetup.packages.installed import Package
 from tfsetup.packages.lock import Lock
 from tfsetup.packages.ownership import InstalledConstraints, Ownership, are_as_installed
 from tfsetup.packages.provenance import refuse_unknown_sources
-from tfsetup.packages.uv_resolver import UvResolver
+from tfsetup.packages.uv import UvResolver
 from tfsetup.plan.planner import make_plan
-from tfsetup.request.merge import storable
-from tfsetup.request.options import InstallOptions
+from tfsetup.request.options import InstallOptions, storable
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,11 @@ from tfsetup.accelerators.base import ExistingVenv
 from tfsetup.choose.sources.base import LockInputs, PackageSource
 from tfsetup.choose.sources.resolved import Resolve
 from tfsetup.model.errors import BadInput, NothingFits
-from tfsetup.model.manifest import Manifest
 from tfsetup.model.plan import Plan, outside_limits
+from tfsetup.model.records import Manifest
 from tfsetup.model.request import Request
 from tfsetup.model.requirement import KERAS_BUILDS, TENSORFLOW_BUILDS, in_short
-from tfsetup.packages.damage import damaged_files
-from tfsetup.packages.installed import versions_of
+from tfsetup.packages.installed import damaged_files, versions_of
 from tfsetup.packages.lock import Lock, metadata_of
 from tfsetup.packages.ownership import InstalledConstraints, Ownership, are_as_installed
 from tfsetup.packages.resolve_stack import resolve_stack

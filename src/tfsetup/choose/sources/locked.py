@@ -6,14 +6,13 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from tfsetup.accelerators.known import ACCELERATORS, accelerator_of
-from tfsetup.choose.record import pins_as_installed
 from tfsetup.choose.sources.base import LockInputs, PackageSource
 from tfsetup.detect.pythons import version_named
 from tfsetup.environment.previous import Previous, kept_packages, read_previous
 from tfsetup.model.base import minor_of
 from tfsetup.model.errors import BadInput, NothingFits
-from tfsetup.model.manifest import Manifest
 from tfsetup.model.plan import Plan
+from tfsetup.model.records import Manifest
 from tfsetup.model.request import NIGHTLY, Request
 from tfsetup.model.requirement import satisfies
 from tfsetup.packages.conflict import refuse_broken_requirements
@@ -21,7 +20,8 @@ from tfsetup.packages.installed import Package
 from tfsetup.packages.lock import Lock, not_among
 from tfsetup.packages.resolve import resolve
 from tfsetup.plan.limits import violations, with_add_ons
-from tfsetup.request.merge import without_gpu_options
+from tfsetup.plan.recorded_pins import pins_as_installed
+from tfsetup.request.options import without_gpu_options
 
 
 class Locked(PackageSource):

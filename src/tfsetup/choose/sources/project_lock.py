@@ -10,18 +10,16 @@ from tfsetup.choose.sources.base import LockInputs
 from tfsetup.choose.sources.locked import Locked
 from tfsetup.detect.pythons import version_named
 from tfsetup.model.base import minor_of, numbers, span
-from tfsetup.model.errors import NothingFits
-from tfsetup.model.fixes import RetryWith
+from tfsetup.model.errors import NothingFits, RetryWith
 from tfsetup.model.machine import gpu_name
-from tfsetup.model.manifest import Manifest
 from tfsetup.model.plan import Plan, Reason, outside_limits
+from tfsetup.model.records import Manifest
 from tfsetup.model.request import Request
 from tfsetup.model.requirement import applies, name_of, other_requirements, parse_named, satisfies
 from tfsetup.packages.direct_url import changed_sources, with_credentials_from
 from tfsetup.packages.lock import Lock, LockEntry, metadata_of, pinned_versions
-from tfsetup.packages.project_lock import RENEW, LockedStack, ProjectLock
+from tfsetup.packages.project_lock import RENEW, LockedStack, ProjectLock, variant_of
 from tfsetup.packages.resolve import resolve
-from tfsetup.packages.variants import variant_of
 from tfsetup.plan.limits import violations, with_add_ons
 from tfsetup.plan.planner import USE_THE_CPU
 

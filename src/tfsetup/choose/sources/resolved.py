@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from tfsetup.choose.sources.base import LockInputs, PackageSource
 from tfsetup.model.errors import NothingFits
-from tfsetup.model.manifest import Manifest
 from tfsetup.model.plan import Plan
+from tfsetup.model.records import Manifest
 from tfsetup.model.request import Request
 from tfsetup.model.requirement import OFFICIAL_BUILDS, TENSORFLOW_BUILDS, local_path, url_of
 from tfsetup.packages.direct_url import changed_sources, with_installed_commits

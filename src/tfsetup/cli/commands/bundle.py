@@ -9,9 +9,8 @@ from tfsetup.cli.options import Json, MachineFiles, RequestOptions, SettingsOpti
 from tfsetup.cli.output import finish, say, say_prose
 from tfsetup.cli.planning import NoProject, VenvOptions, headline, read_options, show_reasons
 from tfsetup.cli.progress import showing_progress
-from tfsetup.install.space import format_size
-from tfsetup.model.base import Value
-from tfsetup.model.plan_record import PlanRecord
+from tfsetup.model.base import Value, format_size
+from tfsetup.model.records import PlanRecord
 from tfsetup.request.project import with_project
 from tfsetup.tools.bundle.folder import Bundle
 

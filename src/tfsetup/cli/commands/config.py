@@ -11,8 +11,7 @@ from tfsetup.environment.venv import choose_venv
 from tfsetup.install.manage.settings import EffectiveSetting, change_settings, effective_settings
 from tfsetup.model.base import Value
 from tfsetup.model.errors import BadInput
-from tfsetup.model.request import Settings
-from tfsetup.model.variables import SETTING_VARIABLES
+from tfsetup.model.request import SETTING_VARIABLES, Settings
 
 _DEFAULTS = {
     "devices": "all",

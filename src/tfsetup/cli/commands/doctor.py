@@ -15,7 +15,7 @@ from tfsetup.cli.progress import showing_progress
 from tfsetup.environment.venv import Venv
 from tfsetup.model.base import Value
 from tfsetup.model.errors import TfsetupError
-from tfsetup.model.plan_record import PlanRecord
+from tfsetup.model.records import PlanRecord
 from tfsetup.model.report import Finding, Report
 from tfsetup.request.options import InstallOptions
 from tfsetup.request.values import refuse_together

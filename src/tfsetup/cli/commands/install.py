@@ -32,9 +32,9 @@ from tfsetup.environment.venv import (
     choose_venv,
     other_project_of_active_venv,
 )
+from tfsetup.install.candidate import Outcome
 from tfsetup.install.guards import check_target, unnamed_target
-from tfsetup.install.outcome import Outcome
-from tfsetup.model.plan_record import AttemptRecord
+from tfsetup.model.records import AttemptRecord
 from tfsetup.packages.conda_meta import conda_program
 from tfsetup.request.project import with_lock_file
 from tfsetup.request.values import refuse_together

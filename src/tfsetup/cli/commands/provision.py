@@ -13,8 +13,7 @@ from tfsetup.model.base import Value
 from tfsetup.model.errors import BadInput
 from tfsetup.model.redact import redact
 from tfsetup.model.request import Request
-from tfsetup.request.merge import merge_request
-from tfsetup.request.options import InstallOptions, Project
+from tfsetup.request.options import InstallOptions, Project, merge_request
 from tfsetup.request.project import with_lock_file, with_project
 from tfsetup.request.values import refuse_together
 from tfsetup.tools.provision.request import refuse_packages_beside

@@ -6,9 +6,9 @@ from tfsetup.cli.progress import showing_progress
 from tfsetup.detect.machine import detect_machine
 from tfsetup.environment.previous import Previous
 from tfsetup.environment.venv import Venv, choose_venv
+from tfsetup.install.candidate import Outcome
 from tfsetup.install.manage.rollback import find_previous, give_back, rollback_options
-from tfsetup.install.outcome import Outcome
-from tfsetup.model.fixes import RetryWith
+from tfsetup.model.errors import RetryWith
 from tfsetup.request.options import InstallOptions
 
 _VERDICTS = {

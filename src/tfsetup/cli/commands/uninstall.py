@@ -12,7 +12,7 @@ from tfsetup.cli.progress import showing_progress
 from tfsetup.environment.venv import Venv, choose_venv
 from tfsetup.install.manage.uninstall import Removal, plan_removal, uninstall
 from tfsetup.model.base import Value
-from tfsetup.model.manifest import Manifest
+from tfsetup.model.records import Manifest
 from tfsetup.model.requirement import in_short, name_of, other_requirements
 from tfsetup.system.quoting import command_line
 

@@ -23,8 +23,7 @@ from tfsetup.environment.transaction import Transaction
 from tfsetup.environment.venv import Venv, require_venv
 from tfsetup.install import interpreter
 from tfsetup.install.sync import restore_shared_files
-from tfsetup.model.errors import BadInput, NothingFits
-from tfsetup.model.fixes import Command
+from tfsetup.model.errors import BadInput, Command, NothingFits
 from tfsetup.model.progress import Progress
 from tfsetup.model.request import Request
 from tfsetup.model.requirement import in_short

@@ -15,16 +15,14 @@ from tfsetup.environment.transaction import Transaction
 from tfsetup.environment.venv import Venv
 from tfsetup.model.base import Value
 from tfsetup.model.errors import NothingFits
-from tfsetup.model.manifest import Manifest
-from tfsetup.model.plan_record import PlanRecord
 from tfsetup.model.progress import Progress
-from tfsetup.model.request import Request, Settings
-from tfsetup.model.variables import DEVICE_VARIABLES, SETTING_VARIABLES, settings_environment
+from tfsetup.model.records import Manifest, PlanRecord
+from tfsetup.model.request import DEVICE_VARIABLES, SETTING_VARIABLES, Request, Settings, settings_environment
 from tfsetup.payload.startup import users_environment
 from tfsetup.plan.limits import violations
 from tfsetup.plan.planner import make_plan
 from tfsetup.recipes.load import load_recipes
-from tfsetup.request.merge import overlay
+from tfsetup.request.options import overlay
 
 
 class EffectiveSetting(Value, frozen=True):

@@ -19,17 +19,16 @@ from tfsetup.environment.venv import Venv, require_venv
 from tfsetup.model.base import Value, minor_of
 from tfsetup.model.errors import BadInput
 from tfsetup.model.machine import gpu_name
-from tfsetup.model.manifest import Manifest, State
 from tfsetup.model.plan import Backend, outside_limits
+from tfsetup.model.records import Manifest, State
 from tfsetup.model.request import Request
 from tfsetup.model.requirement import allows_python, in_short, local_path, rival_builds
 from tfsetup.packages.direct_url import changed_sources
 from tfsetup.packages.installed import Package, versions_of
 from tfsetup.packages.lock import not_among, read_lock
 from tfsetup.packages.ownership import fault_of
-from tfsetup.packages.variants import Variant
-from tfsetup.request.merge import merge_request, storable
-from tfsetup.request.options import InstallOptions, Project
+from tfsetup.packages.project_lock import Variant
+from tfsetup.request.options import InstallOptions, Project, merge_request, storable
 from tfsetup.request.project import find_project, venv_of
 
 _KEYS = {"tensorflow": "tf", "assume_gpus": "assume-gpu"}

@@ -15,8 +15,8 @@ from tfsetup.environment.transaction import Transaction
 from tfsetup.environment.users_files import users_work
 from tfsetup.environment.venv import Venv
 from tfsetup.install.sync import restore_shared_files
-from tfsetup.model.manifest import Manifest
 from tfsetup.model.progress import Progress
+from tfsetup.model.records import Manifest
 from tfsetup.packages.ownership import is_tfsetups, needed_by
 from tfsetup.payload.journal import Change, identity, is_folder
 from tfsetup.system import trees

@@ -17,13 +17,11 @@ from tfsetup.detect.host import host_platform
 from tfsetup.detect.pythons import find_installed, find_pythons
 from tfsetup.environment.venv import Venv
 from tfsetup.model.base import Value, decode, parse_json
-from tfsetup.model.errors import BadInput, InstallFailed, NothingFits
-from tfsetup.model.fixes import RetryWith
-from tfsetup.model.plan_record import PlanRecord
+from tfsetup.model.errors import BadInput, InstallFailed, NothingFits, RetryWith
+from tfsetup.model.records import PlanRecord
 from tfsetup.model.request import Settings
 from tfsetup.packages.lock import read_lock
-from tfsetup.request.merge import overlay
-from tfsetup.request.options import InstallOptions
+from tfsetup.request.options import InstallOptions, overlay
 from tfsetup.system.files import read_user_text
 from tfsetup.tools.bundle.starter import unpack_python
 

@@ -17,22 +17,18 @@ from tfsetup.choose.choice import Choice
 from tfsetup.choose.chooser import Chooser
 from tfsetup.choose.inputs import inputs_for_any_machine
 from tfsetup.choose.resolver import RemoteResolver
-from tfsetup.install.space import format_size
-from tfsetup.model.base import map_strings, minor_of
-from tfsetup.model.errors import BadInput, InstallFailed, NothingFits
-from tfsetup.model.fixes import RetryWith
+from tfsetup.model.base import format_size, map_strings, minor_of
+from tfsetup.model.errors import BadInput, InstallFailed, NothingFits, RetryWith
 from tfsetup.model.machine import Machine
-from tfsetup.model.placeholders import expanded
 from tfsetup.model.plan import failed_verification
 from tfsetup.model.progress import Progress
-from tfsetup.model.redact import without_credentials
+from tfsetup.model.redact import expanded, without_credentials
 from tfsetup.packages.indexes import load_index_settings
 from tfsetup.packages.lock import Lock, LockEntry
 from tfsetup.packages.platforms import target_of
 from tfsetup.packages.uv import Uv
 from tfsetup.recipes.load import read_recipe
-from tfsetup.request.merge import merge_request
-from tfsetup.request.options import InstallOptions
+from tfsetup.request.options import InstallOptions, merge_request
 from tfsetup.system.files import write_by_rename
 from tfsetup.tools.bundle.folder import (
     INDEX,

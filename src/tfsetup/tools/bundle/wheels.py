@@ -25,8 +25,8 @@ from tfsetup.detect.pythons import find_installed
 from tfsetup.model.codes import Code
 from tfsetup.model.errors import InstallFailed, NothingFits
 from tfsetup.model.machine import Machine
-from tfsetup.model.placeholders import concealed, expanded
 from tfsetup.model.progress import Progress
+from tfsetup.model.redact import concealed, expanded
 from tfsetup.model.requirement import path_of
 from tfsetup.packages.builds import build_wheel, without_wheels
 from tfsetup.packages.http import IndexSession
@@ -34,8 +34,7 @@ from tfsetup.packages.indexes import IndexSettings
 from tfsetup.packages.lock import Lock, LockEntry
 from tfsetup.packages.platforms import Target, target_of
 from tfsetup.packages.published import packages_in
-from tfsetup.packages.uv import Uv
-from tfsetup.packages.uv_resolver import UvResolver
+from tfsetup.packages.uv import Uv, UvResolver
 from tfsetup.system.files import has_hash
 
 _PLAIN_WHEEL_NAME = re.compile(r"\w[\w.+!-]*\.whl")

@@ -16,8 +16,8 @@ from tfsetup.environment.base import Environment
 from tfsetup.model.base import minor_of, numbers
 from tfsetup.model.errors import NothingFits
 from tfsetup.model.machine import Gpu, Machine
-from tfsetup.model.manifest import Manifest
 from tfsetup.model.plan import Plan
+from tfsetup.model.records import Manifest
 from tfsetup.model.request import Request
 from tfsetup.model.requirement import OFFICIAL_BUILDS, TENSORFLOW_BUILDS
 from tfsetup.packages.installed import Package

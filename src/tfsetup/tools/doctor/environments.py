@@ -14,8 +14,7 @@ from tfsetup.environment.base import Environment, ForeignPython
 from tfsetup.environment.state import stack_packages
 from tfsetup.environment.venv import Venv, choose_venv, require_venv, venv_at
 from tfsetup.install.guards import check_no_project_owns, check_not_own_venv
-from tfsetup.model.errors import BadInput
-from tfsetup.model.fixes import Command
+from tfsetup.model.errors import BadInput, Command
 from tfsetup.model.requirement import TENSORFLOW_BUILDS
 from tfsetup.packages.installed import Package, read_packages
 from tfsetup.system.process import run

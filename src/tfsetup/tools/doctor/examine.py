@@ -13,8 +13,8 @@ from tfsetup.model.base import numbers
 from tfsetup.model.errors import BadInput, CheckFailed
 from tfsetup.model.findings import finding, has_error, root_cause_first
 from tfsetup.model.machine import Machine
-from tfsetup.model.manifest import Manifest
 from tfsetup.model.progress import Progress
+from tfsetup.model.records import Manifest
 from tfsetup.model.report import Finding, Report
 from tfsetup.recipes.load import load_recipes
 from tfsetup.tools.doctor import hardware, libraries, packages, user_config, xla

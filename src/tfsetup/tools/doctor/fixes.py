@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from tfsetup.environment.base import Environment
-from tfsetup.model.errors import CheckFailed
+from tfsetup.model.errors import PIP, TFSETUP, CheckFailed, Command, Step, fix_text
 from tfsetup.model.findings import REPAIR, catalogue, is_repairable
-from tfsetup.model.fixes import PIP, TFSETUP, Command, Step, fix_text
 from tfsetup.model.plan import Plan
 from tfsetup.model.report import Finding
 from tfsetup.model.request import Request

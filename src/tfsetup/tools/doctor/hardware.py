@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from tfsetup.accelerators.cuda.hosts import driver_fix
 from tfsetup.accelerators.vendors import vendor_route
 from tfsetup.model.codes import FindingCode
+from tfsetup.model.errors import Command, Step, fix_text
 from tfsetup.model.findings import catalogue, finding, finding_code
-from tfsetup.model.fixes import Command, Step, fix_text
 from tfsetup.model.machine import Gpu, Machine, gpu_name
 from tfsetup.model.report import Finding
 from tfsetup.model.request import Request

@@ -11,8 +11,8 @@ from tfsetup.accelerators.cuda.fatbin import lacks_code_for, read_fat_binaries
 from tfsetup.detect.windows import system_folder
 from tfsetup.model.base import numbers
 from tfsetup.model.codes import FindingCode
+from tfsetup.model.errors import Command
 from tfsetup.model.findings import REPAIR, finding
-from tfsetup.model.fixes import Command
 from tfsetup.model.machine import Gpu
 from tfsetup.model.report import Finding
 from tfsetup.payload.dlls import CUDA_DLL

@@ -15,13 +15,12 @@ from tfsetup.accelerators.cuda.wheels import sharing_problems
 from tfsetup.accelerators.known import CUDA
 from tfsetup.model.base import Strict
 from tfsetup.model.codes import FindingCode
+from tfsetup.model.errors import PIP, Command
 from tfsetup.model.findings import REPAIR, Severity, finding, installing
-from tfsetup.model.fixes import PIP, Command
 from tfsetup.model.plan import Constraint, PlannedAddOn
 from tfsetup.model.report import Finding
 from tfsetup.model.requirement import applies, satisfies
-from tfsetup.packages.damage import NOT_NEEDED_TO_RUN, damaged_files
-from tfsetup.packages.installed import Package
+from tfsetup.packages.installed import NOT_NEEDED_TO_RUN, Package, damaged_files
 from tfsetup.system.files import load_data
 from tfsetup.tools.doctor.context import Context
 

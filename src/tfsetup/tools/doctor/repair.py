@@ -6,16 +6,14 @@ from msgspec.structs import replace
 
 from tfsetup.accelerators.known import CUDA, METAL, accelerator_of
 from tfsetup.environment.venv import Venv
-from tfsetup.install.outcome import Outcome
+from tfsetup.install.candidate import Outcome
 from tfsetup.install.workflow import install, preview
 from tfsetup.model.base import minor_of
-from tfsetup.model.errors import NothingFits
+from tfsetup.model.errors import Command, NothingFits
 from tfsetup.model.findings import has_error, is_repairable
-from tfsetup.model.fixes import Command
 from tfsetup.model.progress import Progress
 from tfsetup.model.request import Request
-from tfsetup.request.merge import merge_request
-from tfsetup.request.options import InstallOptions
+from tfsetup.request.options import InstallOptions, merge_request
 from tfsetup.tools.doctor.context import Context
 from tfsetup.tools.doctor.examine import Examination, examine, explain_failure
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tfsetup import __version__
 from tfsetup.model.base import map_strings
-from tfsetup.model.fixes import Step, fix_text
+from tfsetup.model.errors import Step, fix_text
 from tfsetup.model.machine import Machine
 from tfsetup.model.report import Finding
 from tfsetup.model.requirement import TENSORFLOW_BUILDS

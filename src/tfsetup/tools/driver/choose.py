@@ -5,8 +5,7 @@ from typing import Literal
 
 from tfsetup.model.base import Value, numbers
 from tfsetup.model.codes import stored_code
-from tfsetup.model.errors import NothingFits
-from tfsetup.model.fixes import Command
+from tfsetup.model.errors import Command, NothingFits
 from tfsetup.model.machine import Machine
 from tfsetup.tools.driver.needs import (
     Need,

@@ -6,8 +6,7 @@ from packaging.specifiers import SpecifierSet
 
 from tfsetup.accelerators.cuda.hosts import driver_floor, driver_system
 from tfsetup.model.base import numbers
-from tfsetup.model.errors import BadInput, NothingFits
-from tfsetup.model.fixes import Command
+from tfsetup.model.errors import BadInput, Command, NothingFits
 from tfsetup.model.machine import Gpu, Machine
 from tfsetup.recipes.gpus import capability_of_pci_id, parse_gpu
 from tfsetup.recipes.load import driver_table

@@ -12,19 +12,16 @@ from tfsetup.choose.inputs import inputs_for_any_machine
 from tfsetup.choose.resolver import RemoteResolver
 from tfsetup.model.base import minor_of, numbers
 from tfsetup.model.errors import NothingFits, TfsetupError
-from tfsetup.model.machine import Machine
+from tfsetup.model.machine import PLATFORMS, Machine
 from tfsetup.model.plan import Backend, Plan, Rejection
 from tfsetup.model.request import Request, Settings
 from tfsetup.packages.lock import Lock, LockEntry
-from tfsetup.packages.project_lock import FORMAT, Header, LockedStack, ProjectLock, count_pins
+from tfsetup.packages.project_lock import FORMAT, Header, LockedStack, ProjectLock, Variant, count_pins, marker_for
 from tfsetup.packages.uv import Uv
-from tfsetup.packages.variants import Variant, marker_for
 from tfsetup.request.locked import locked_request
 from tfsetup.request.options import InstallOptions, Project
-from tfsetup.request.project_table import PLATFORMS
-from tfsetup.tools.project.plans import ReleasePlans, machine_of
 from tfsetup.tools.project.releases import Releases, cannot_lock, unserved_gpus
-from tfsetup.tools.project.resolver import VariantResolver
+from tfsetup.tools.project.variants import ReleasePlans, VariantResolver, machine_of
 
 
 @dataclass(frozen=True)

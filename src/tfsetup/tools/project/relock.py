@@ -10,12 +10,10 @@ from packaging.utils import canonicalize_name
 
 from tfsetup.detect.machine import detect_machine
 from tfsetup.model.base import Value, numbers, span
-from tfsetup.model.errors import BadInput, TfsetupError
-from tfsetup.model.fixes import Command
-from tfsetup.model.manifest import Manifest
+from tfsetup.model.errors import BadInput, Command, TfsetupError
 from tfsetup.model.plan import Backend
-from tfsetup.model.plan_record import RejectedRecord, rejected_record
 from tfsetup.model.progress import Progress
+from tfsetup.model.records import Manifest, RejectedRecord, rejected_record
 from tfsetup.model.requirement import OFFICIAL_BUILDS
 from tfsetup.packages.indexes import load_index_settings
 from tfsetup.packages.project_lock import ProjectLock, StackHeader, read_project_lock

@@ -11,8 +11,7 @@ from msgspec.structs import replace
 from tfsetup.accelerators.known import ACCELERATORS
 from tfsetup.choose.inputs import Inputs, inputs_for_any_machine
 from tfsetup.model.base import numbers
-from tfsetup.model.errors import BadInput
-from tfsetup.model.fixes import RetryWith
+from tfsetup.model.errors import BadInput, RetryWith
 from tfsetup.model.machine import Machine
 from tfsetup.model.request import Request, Sources
 from tfsetup.model.requirement import name_of
@@ -21,8 +20,7 @@ from tfsetup.packages.lock import Lock
 from tfsetup.packages.project_lock import ProjectLock
 from tfsetup.packages.ties import tie_table
 from tfsetup.request.lines import FROM_CONDA
-from tfsetup.request.merge import without_gpu_options
-from tfsetup.request.options import InstallOptions
+from tfsetup.request.options import InstallOptions, without_gpu_options
 from tfsetup.system.files import read_user_text
 from tfsetup.tools.provision.script import FILES
 

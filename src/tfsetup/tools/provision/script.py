@@ -12,7 +12,7 @@ from typing import Literal
 
 from tfsetup import __version__
 from tfsetup.model.errors import BadInput
-from tfsetup.model.placeholders import PLACEHOLDER
+from tfsetup.model.redact import PLACEHOLDER
 from tfsetup.system.templates import fill
 from tfsetup.tools.provision.source import Carried, Location, address_of
 

@@ -22,7 +22,7 @@ from packaging.pylock import Package, PackageWheel
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from tfsetup.model.errors import BadInput
-from tfsetup.model.platforms import PLATFORMS
+from tfsetup.model.machine import PLATFORMS
 from tfsetup.packages.indexes import load_index_settings
 from tfsetup.packages.platforms import for_python
 from tfsetup.packages.published import packages_in

@@ -13,8 +13,7 @@ from tfsetup.accelerators.known import accelerator_of
 from tfsetup.choose.chooser import Chooser
 from tfsetup.choose.resolver import RemoteResolver
 from tfsetup.model.base import minor_of, numbers
-from tfsetup.model.errors import BadInput, InstallFailed, NothingFits
-from tfsetup.model.fixes import RetryWith
+from tfsetup.model.errors import BadInput, InstallFailed, NothingFits, RetryWith
 from tfsetup.model.plan import Plan
 from tfsetup.model.redact import redact
 from tfsetup.model.request import Request

@@ -21,8 +21,8 @@ from tfsetup.environment.venv import Venv
 from tfsetup.model.codes import stored_code
 from tfsetup.model.errors import BadInput, NothingFits
 from tfsetup.model.machine import Machine
-from tfsetup.model.manifest import Manifest
-from tfsetup.model.variables import device_environment
+from tfsetup.model.records import Manifest
+from tfsetup.model.request import device_environment
 from tfsetup.payload.startup import MARKER, with_variables
 from tfsetup.request.values import refuse_together
 
