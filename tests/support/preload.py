@@ -7,7 +7,7 @@ import pkgutil
 import tfsetup
 
 # tfsetup imports these only when it needs them.
-_LATE_IMPORTS = ("ctypes", "filelock", "importlib.metadata", "requests", "rich.console", "tomlkit", "yaml")
+_LATE_IMPORTS = ("ctypes", "distro", "filelock", "importlib.metadata", "requests", "rich.console", "tomlkit", "yaml")
 
 for module in pkgutil.walk_packages(tfsetup.__path__, "tfsetup."):
     if "payload" not in module.name and "__main__" not in module.name:
