@@ -1,5 +1,6 @@
 """What all values share: frozen, validated on decoding, and versioned when stored."""
 
+import functools
 import json
 from collections.abc import Callable
 from typing import Annotated, Any, TypeVar, cast
@@ -27,6 +28,7 @@ def numbers(dotted: str) -> tuple[int, ...]:
     return tuple(int(part) for part in dotted.split("."))
 
 
+@functools.cache
 def minor_of(version: str) -> str:
     return ".".join(version.split(".")[:2])
 

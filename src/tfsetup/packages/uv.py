@@ -151,7 +151,8 @@ class Uv:
         return dataclasses.replace(self, indexes=self.indexes.with_uv_environment({"UV_OFFLINE": "1"}))
 
     def find_cache(self) -> Path:
-        return self.cache_dir or Path(self.run("cache", "dir").stdout.strip()).absolute()
+        named = self.environment.get("UV_CACHE_DIR")
+        return Path(named or self.run("cache", "dir").stdout.strip()).absolute()
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """What the user's --tf and requirements say about the release."""
 
+import functools
 import re
 from collections.abc import Collection, Iterable
 
@@ -79,7 +80,9 @@ def choose_patch(recipe: Recipe, inputs: PlannerInput, python: str) -> str | Obs
     """A newer one from the index, or the venv's own, or the recipe's, or else the newest other that is allowed."""
     specifiers = release_specifiers(inputs, python)
     patches = [patch for patch in inputs.newer_patches if minor_of(patch) == recipe.minor]
-    patches += _patches(recipe, inputs.venv.release) + _newer_patches(recipe, specifiers.values(), inputs)
+    patches += _patches(recipe, inputs.venv.release)
+    if specifiers:
+        patches += _newer_patches(recipe, specifiers.values(), inputs)
     for source, specifier in specifiers.items():
         patches = [patch for patch in patches if _allows(specifier, patch)]
         if not patches:
@@ -103,6 +106,7 @@ def release_to_stay_on(inputs: PlannerInput, python: str) -> str | None:
     return installed if inputs.venv.keeps_release or is_beyond_recipes else None
 
 
+@functools.cache
 def _allows(specifier: SpecifierSet, release: str) -> bool:
     """A local version, as in ==2.16.1+nv24.8, is the build's to match. A release candidate stands for its release."""
     clauses = (_CANDIDATE.sub(r"\1", str(clause).partition("+")[0]) for clause in specifier)
@@ -121,12 +125,12 @@ def _patches(recipe: Recipe, installed: str | None) -> list[str]:
 
 def _newer_patches(recipe: Recipe, specifiers: Iterable[SpecifierSet], inputs: PlannerInput) -> list[str]:
     """Those that the user names, and that came out after the recipe was written."""
-    newest = max(Version(other.version) for other in inputs.recipes.releases if other.minor == recipe.minor)
     named = (
         clause.version for specifier in specifiers for clause in specifier if clause.operator in ("==", ">=", "~=")
     )
     patch = re.compile(rf"{re.escape(recipe.minor)}\.[0-9]+(\.post[0-9]+)?")
-    return [version for version in named if patch.fullmatch(version) and Version(version) > newest]
+    known = [other.version for other in inputs.recipes.releases if other.minor == recipe.minor]
+    return [version for version in filter(patch.fullmatch, named) if Version(version) > max(map(Version, known))]
 
 
 def clashes(

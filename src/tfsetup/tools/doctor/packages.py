@@ -14,7 +14,7 @@ from packaging.version import Version
 from tfsetup.accelerators.cuda.wheels import sharing_problems
 from tfsetup.accelerators.known import CUDA
 from tfsetup.model.base import Strict
-from tfsetup.model.codes import FindingCode
+from tfsetup.model.codes import stored_code
 from tfsetup.model.errors import PIP, Command
 from tfsetup.model.findings import REPAIR, Severity, finding, installing
 from tfsetup.model.plan import Constraint, PlannedAddOn
@@ -31,7 +31,7 @@ _LIBRARY = re.compile(r".*\.so[.0-9]*")
 class Rule(Strict, frozen=True):
     package: str
     state: State
-    code: FindingCode
+    code: str
     when: dict[str, str] = {}
     severity: Severity | None = None
 
@@ -156,7 +156,9 @@ def _version_finding(context: Context, constraint: Constraint, package: Package 
     if torch := _torch_that_requires(package, context):
         seen += f" {torch} asks for that version."
         return finding("torch-replaces-nvidia-wheels", seen, severity="error" if rule else "warning")
-    found = finding(rule.code, seen, severity=rule.severity) if rule else finding("dependency-conflict", seen)
+    found = (
+        finding(stored_code(rule.code), seen, severity=rule.severity) if rule else finding("dependency-conflict", seen)
+    )
     by_hand = (
         ("uninstall", "-y", constraint.package) if excluded else ("install", constraint.package + constraint.versions)
     )

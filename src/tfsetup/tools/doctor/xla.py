@@ -12,7 +12,7 @@ from typing import Literal
 from packaging.specifiers import SpecifierSet
 
 from tfsetup.model.base import Dotted, Strict, numbers
-from tfsetup.model.codes import FindingCode
+from tfsetup.model.codes import FindingCode, stored_code
 from tfsetup.model.findings import finding
 from tfsetup.model.report import Finding
 from tfsetup.system.files import load_data
@@ -37,7 +37,7 @@ class _Refusal(Strict, frozen=True):
     ptxas: str
     since: Dotted
     skipped_since: Dotted
-    code: FindingCode
+    code: str
 
 
 class _SearchRules(Strict, frozen=True):
@@ -70,7 +70,7 @@ def find_compiler(context: Context, probe: ImportProbe, release: tuple[int, ...]
         if not (version := _version_of(ptxas)):
             continue
         refusal = _refusal(version, release)
-        compiler = Compiler(ptxas, version, refusal.code if refusal else None, libdevice)
+        compiler = Compiler(ptxas, version, stored_code(refusal.code) if refusal else None, libdevice)
         if refusal is None or release < numbers(refusal.skipped_since):
             return compiler
         skipped = skipped or compiler
