@@ -28,6 +28,16 @@ def pytest_xdist_auto_num_workers():
     return (os.cpu_count() or 1) + 1
 
 
+@pytest.hookimpl(tryfirst=True)  # before tests are selected by their markers
+def pytest_collection_modifyitems(items):
+    started = set()
+    for item in items:
+        if item.get_closest_marker("sampled"):
+            if item.function in started:
+                item.add_marker("thorough")
+            started.add(item.function)
+
+
 def pytest_report_header():
     return ", ".join(f"{name} {version(name)}" for name in ("uv", "typer"))
 

@@ -14,6 +14,7 @@ def publish(tiny, version, code="", **options):
 
 
 @pytest.mark.parametrize("options", [["--tf", "latest"], ["--upgrade"]])
+@pytest.mark.sampled
 def test_a_patch_that_is_newer_than_the_recipe_is_taken_when_the_newest_is_asked_for(tiny, options):
     publish(tiny, "3.1.1")
     publish(tiny, "3.1.2", tag="py3-none-win_amd64")
@@ -46,6 +47,7 @@ def test_a_range_bounds_the_patch_and_a_lock_follows_it(tiny):
         ([], "SIGKILL", "3.1.0"),
     ],
 )
+@pytest.mark.sampled
 def test_a_crash_on_the_cpu_leads_to_the_next_release_where_that_is_open(tiny, options, ending, release):
     crash = f"if name == 'matmul': import signal; os.kill(os.getpid(), signal.{ending})"
     for version, script in (("3.1.0", crash), ("3.0.1", "")):

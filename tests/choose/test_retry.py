@@ -115,6 +115,7 @@ def test_a_venv_that_is_verified_later_moves_to_the_next_stack(tiny, install):
     ],
     ids=["driver", "busy", "add-on", "one stack", "no-retry"],
 )
+@pytest.mark.sampled
 def test_no_retry_and_never_the_cpu(tiny, install, options, fault, given_up):
     result, attempts = install([["3.1.0", "9.5"]], *options, fault=fault, expect=5)
     assert (result["plan"]["backend"], result["plan"]["cuda"]["name"], len(attempts)) == ("cuda", "tiny", given_up)

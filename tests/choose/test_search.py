@@ -156,6 +156,7 @@ def test_a_new_venv_gets_tensorboard_unless_told_not_to(tiny):
 @pytest.mark.parametrize(
     ("asked", "name", "version"), [("3.2", "tensorflow", "3.2.1"), ("nightly", "tf-nightly", "3.3.0.dev20270101")]
 )
+@pytest.mark.sampled
 def test_a_release_without_a_recipe_takes_its_stack_from_its_own_wheel(tiny, asked, name, version):
     stack = ["nvidia-cudnn-cu12>=9.0", "nvidia-cuda-nvcc-cu12", "nvidia-cuda-runtime-cu12"]
     requires = ["numpy>=3", *(f"{each}; extra == 'and-cuda'" for each in stack)]

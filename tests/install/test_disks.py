@@ -61,6 +61,7 @@ def test_free_space_is_checked_before_any_download(tiny, with_mounts, small):
 
 
 @pytest.mark.parametrize("small", ["cache", "project"])
+@pytest.mark.sampled
 def test_a_disk_that_fills_up_leaves_the_old_venv_working(tiny, with_mounts, small):
     tiny.index.wheels.update([make_wheel("bulky", "1.0", {"bulky/data": os.urandom(6_000_000)})])
     script = (

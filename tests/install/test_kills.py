@@ -90,6 +90,7 @@ def prepare(tiny, route, request):
 
 @pytest.mark.parametrize("kills", [8, pytest.param(int(os.environ.get("KILLS", 68)), marks=pytest.mark.slow)])
 @pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.sampled
 def test_kills_cost_a_working_user_nothing(tiny, route, kills, request):
     places = prepare(tiny, route, request)
     inodes = [place.stat().st_ino for place in places]
@@ -121,6 +122,7 @@ def test_kills_cost_a_working_user_nothing(tiny, route, kills, request):
 
 
 @pytest.mark.parametrize(("route", "step"), [("exchange", 2), ("file by file", 12)])
+@pytest.mark.sampled
 def test_the_whole_command_is_killed_in_its_change_over(tiny, route, step, request):
     prepare(tiny, route, request)
     options = {"at": ("journal", step), "send": signal.SIGKILL, "exchange": route != "file by file"}

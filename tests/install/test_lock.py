@@ -76,6 +76,7 @@ def test_a_lock_must_suit_the_gpu(tiny):
         (r"\Z", "--index-url=http://127.0.0.1:1/simple\n", 2, "malformed-file"),
     ],
 )
+@pytest.mark.sampled
 def test_an_unusable_lock_is_refused(tiny, pattern, replacement, status, code):
     lock, _ = saved_lock(tiny)
     lock.write_text(re.sub(pattern, replacement, lock.read_text()))

@@ -19,6 +19,7 @@ NOWHERE = "http://127.0.0.1:1/simple"
 
 
 @pytest.mark.parametrize("fault", [fault for fault, _ in FAULTS])
+@pytest.mark.sampled
 def test_a_passing_fault_is_retried(tiny, fault):
     tiny.index.misbehave("tensorflow_cpu", fault, times=1)
     tiny.install(env=IMPATIENT)
@@ -28,6 +29,7 @@ def test_a_passing_fault_is_retried(tiny, fault):
 
 
 @pytest.mark.parametrize(("fault", "code"), FAULTS)
+@pytest.mark.sampled
 def test_a_lasting_fault_exits_4_and_loses_nothing(tiny, fault, code):
     tiny.install("--tf", "3.0")
     before = contents(tiny.venv)
@@ -42,6 +44,7 @@ def test_a_lasting_fault_exits_4_and_loses_nothing(tiny, fault, code):
     assert tiny.release() == "tensorflow-cpu 3.1.0"
 
 
+@pytest.mark.thorough
 def test_finished_downloads_are_kept(tiny):
     tiny.index.misbehave("tensorflow_cpu", "stall")
     tiny.install(env=IMPATIENT, expect=4)
@@ -57,6 +60,7 @@ def test_an_index_that_is_not_there(tiny):
 
 
 @pytest.mark.parametrize("way", ["option", "PIP_INDEX_URL", "UV_INDEX_URL", "pip.conf", "uv.toml", "extra index"])
+@pytest.mark.sampled
 def test_the_index_is_taken_from_where_people_set_it_and_not_from_a_nearby_project(tiny, way):
     url, config = tiny.index.url, tiny.root / "config"
     (tiny.project / "uv.toml").write_text(f'index-url = "{NOWHERE}"\n')
@@ -95,6 +99,7 @@ def test_a_proxy_is_used(tiny, variable):
 
 
 @pytest.mark.parametrize("variable", ["PIP_CERT", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"])
+@pytest.mark.sampled
 def test_a_private_certificate_authority(tiny, variable):
     authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(context)

@@ -58,6 +58,7 @@ def owner(tiny):
 
 
 @pytest.mark.parametrize("kind", FILES)
+@pytest.mark.sampled
 def test_a_tie_holds_and_outlasts_its_file(tiny, corp, kind):
     install(tiny, "-r", write(tiny, corp, FILES[kind], "Pipfile" if kind == "Pipfile" else "pyproject.toml"))
     assert (owner(tiny), tiny.packages()["numpy"]) == ("us", "2.0")
@@ -200,6 +201,7 @@ def test_a_package_installed_by_hand_from_a_private_index_is_not_replaced(tiny, 
 
 
 @pytest.mark.parametrize("form", ["editable", "folder", "wheel"])
+@pytest.mark.sampled
 def test_a_path_with_a_hash_sign(tiny, form):
     (folder := tiny.root / "C#").mkdir()
     name, content = mylib("1.0", "us")

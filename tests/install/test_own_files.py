@@ -117,6 +117,7 @@ def copy_without_times(tiny):
     ],
     ids=["repair", "moved", "copied", "script", "stack"],
 )
+@pytest.mark.sampled
 def test_every_edited_file_that_a_change_replaces_is_rescued(tiny, file, meanwhile, options):
     install(tiny, *GPU, "--tf", "3.0")
     append(tiny.site / file)
@@ -150,6 +151,7 @@ def test_another_python_of_the_same_release_keeps_the_packages_as_they_are(tiny)
 
 @pytest.mark.parametrize("size", [None, 0, 5], ids=["missing", "empty", "cut short"])
 @pytest.mark.parametrize("file", ["lib/*/site-packages/tensorflow/never_imported.py", f"{CUDNN}/include/cudnn.h"])
+@pytest.mark.sampled
 def test_status_and_install_notice_any_missing_or_truncated_file(tiny, file, size):
     install(tiny, *GPU)
     whole = (path := next(tiny.venv.glob(file))).read_bytes()

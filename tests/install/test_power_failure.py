@@ -18,6 +18,7 @@ def kill_an_upgrade(tiny, step=12):
 
 
 @pytest.mark.parametrize("files", [1, 1100])
+@pytest.mark.sampled
 def test_the_new_files_and_the_journal_are_on_the_disk_before_any_old_file_goes(tiny, files):
     tiny.index.wheels.update([make_wheel("many", "1.0", {f"many/m{number}.py": "" for number in range(files)})])
     install(tiny, "--tf", "3.0")
@@ -40,6 +41,7 @@ def test_the_new_files_and_the_journal_are_on_the_disk_before_any_old_file_goes(
 
 
 @pytest.mark.parametrize("left", [b"", b'{"format": 1, "sta', bytes(100)], ids=["empty", "torn", "zeros"])
+@pytest.mark.sampled
 def test_a_damaged_journal_gets_a_repair(tiny, left):
     kill_an_upgrade(tiny)
     (tiny.venv / ".tfsetup-work/journal.json").write_bytes(left)

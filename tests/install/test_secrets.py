@@ -61,6 +61,7 @@ def assert_no_token(tiny, results):
 
 
 @pytest.mark.parametrize("place", PLACES)
+@pytest.mark.sampled
 def test_a_token_works_and_is_neither_stored_nor_printed(tiny, server, place):
     write_project_with(tiny, server, place)
     results = [tiny.tfsetup("lock"), tiny.tfsetup("install", "--no-verify", "--json")]
@@ -116,6 +117,7 @@ def test_a_password_that_is_written_out_is_left_out_of_the_lock_and_still_used(t
 
 
 @pytest.mark.parametrize("place", ["path", "index's path", "tie"])
+@pytest.mark.sampled
 def test_a_provisioning_file_names_the_variable_and_its_hosts_fill_it_in(tiny, server, place, monkeypatch):
     monkeypatch.setenv("TOKEN", TOKEN)
     write_project_with(tiny, server, place)

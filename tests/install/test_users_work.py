@@ -188,6 +188,7 @@ def test_an_edit_to_a_package_is_copied_before_the_package_goes(project, command
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.sampled
 def test_a_signal_in_the_change_over_waits_for_its_end(project, ending):
     forked.install(project, "--tf", "3.1", at=("journal", 3), send=ending, exchange=False, expect=130)
     assert project.litter() == []

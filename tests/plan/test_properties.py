@@ -1,5 +1,6 @@
 """The planner on generated machines, judged by facts that are written down here and not read from the recipes."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
@@ -60,6 +61,19 @@ requests = st.builds(
 )
 
 
+def holds_for(examples, *strategies):
+    """A property test. The default tests try a tenth of its examples."""
+
+    def decorate(check):
+        @pytest.mark.parametrize("count", [examples // 10, pytest.param(examples, marks=pytest.mark.thorough)])
+        def test(count):
+            settings(max_examples=count)(given(*strategies)(check))()
+
+        return test
+
+    return decorate
+
+
 def release_of(plan):
     major, minor, _ = numbers(plan.tensorflow)
     return minor if major == 2 else -1
@@ -91,8 +105,7 @@ def assert_serves(plan, gpu, driver):
         assert min(version["nvidia-cublas"], version["nvidia-cuda-nvcc"]) >= Version("12.8")
 
 
-@settings(max_examples=1000)
-@given(machines, requests)
+@holds_for(1000, machines, requests)
 def test_a_plan_has_code_for_every_visible_gpu_and_gpu_never_means_cpu(machine, request):
     plan = plan_or_none(machine, request)
     if plan is None:
@@ -107,8 +120,7 @@ def test_a_plan_has_code_for_every_visible_gpu_and_gpu_never_means_cpu(machine, 
             assert_serves(plan, machine.nvidia_gpus[index], numbers(machine.driver.version))
 
 
-@settings(max_examples=120)
-@given(gpu_machines, requests)
+@holds_for(120, gpu_machines, requests)
 def test_a_newer_driver_never_gets_an_older_release(machine, request):
     request = replace(request, target="gpu")
     plans = [plan_or_none(replace(machine, driver=Driver(version)), request) for version in DRIVERS]
@@ -147,8 +159,7 @@ def fits(release, machine, gpu, python):
     return all(rules)
 
 
-@settings(max_examples=600)
-@given(gpu_machines, st.sampled_from(RELEASES), st.none() | pythons)
+@holds_for(600, gpu_machines, st.sampled_from(RELEASES), st.none() | pythons)
 def test_the_plan_is_the_newest_release_that_fits_and_a_refusal_means_that_none_does(machine, newest, python):
     request = Request(target="gpu", tensorflow=f"<2.{newest + 1}", python=python, settings=Settings(devices=("0",)))
     fitting = [release for release in range(-1, newest + 1) if fits(release, machine, machine.gpus[0], python)]
@@ -156,8 +167,7 @@ def test_the_plan_is_the_newest_release_that_fits_and_a_refusal_means_that_none_
     assert (release_of(plan) if plan else None) == max(fitting, default=None)
 
 
-@settings(max_examples=200)
-@given(gpu_machines, st.sampled_from(RELEASES), st.none() | pythons)
+@holds_for(200, gpu_machines, st.sampled_from(RELEASES), st.none() | pythons)
 def test_the_cpu_gets_the_newest_release_that_has_a_wheel(machine, newest, python):
     fitting = [release for release in range(-1, newest + 1) if installs(release, machine, python)]
     plan = plan_or_none(machine, Request(target="cpu", tensorflow=f"<2.{newest + 1}", python=python))

@@ -33,6 +33,7 @@ def publish(tiny, form, value):
 
 
 @pytest.mark.parametrize("form", ["git", "wheel", "folder"])
+@pytest.mark.sampled
 def test_other_code_of_the_same_version_is_installed_and_rolled_back(tiny, form):
     install(tiny, publish(tiny, form, "good"))
     publish(tiny, form, "broken")
@@ -54,6 +55,7 @@ def test_an_earlier_lock_gives_its_own_commit(tiny):
 
 
 @pytest.mark.parametrize("form", ["git", "wheel"])
+@pytest.mark.sampled
 def test_a_projects_lock_that_has_moved_to_other_code_is_drift(team, tiny, form):
     team.write([publish(tiny, form, "old")], python=PYTHON, platforms=["linux-x86_64"])
     team.run("lock")
@@ -97,6 +99,7 @@ def test_a_package_of_the_users_that_followed_the_release_goes_back_too(tiny):
 
 
 @pytest.mark.parametrize("bound", [["--tf", "<3.1"], ["tensorflow<3.1"]], ids=["option", "requirement"])
+@pytest.mark.sampled
 def test_the_users_range_stays(tiny, bound):
     install(tiny, *bound)
     request = tiny.manifest["request"]
@@ -106,6 +109,7 @@ def test_the_users_range_stays(tiny, bound):
     assert not install(tiny).json["changed"]
 
 
+@pytest.mark.thorough
 def test_the_range_stays_in_a_venv_of_the_last_release(tiny, last_released):
     for arguments in (["--tf", "<3.1"], ["friend"]):
         run(*last_released, *tiny.install_arguments(*arguments), env=tiny.env)

@@ -1,8 +1,10 @@
+import pytest
 from support.forked import forked, install
 from support.running import run
 from support.tiny import CUDA_PINS, PYTHON, contents
 
 
+@pytest.mark.thorough
 def test_both_work_on_a_venv_of_the_first_release(tiny, released):
     for arguments in (["--tf", "3.0", "--gpu", "--assume-gpu", "8.6"], ["--tf", "3.1", "--with", "friend"]):
         run(*released, *tiny.install_arguments(*arguments), env=tiny.env, cwd=tiny.project)

@@ -25,6 +25,7 @@ def test_a_venv_that_holds_nothing_else_goes_too(tiny):
 
 
 @pytest.mark.parametrize("path", ["notes.txt", ".gitignore", "bin/activate", "cuda/mine.txt", "tfsetup/mine.txt"])
+@pytest.mark.sampled
 def test_a_file_or_a_line_of_the_users_keeps_the_venv(tiny, path):
     tiny.install("--gpu", standin=True)
     with (tiny.venv / path).open("a") as file:

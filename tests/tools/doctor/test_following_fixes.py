@@ -126,6 +126,7 @@ def follow_doctor(tiny):
 
 
 @pytest.mark.parametrize("code", DAMAGE)
+@pytest.mark.sampled
 def test_the_commands_for_a_broken_venv(code, tiny):
     tiny.install("--cpu")
     DAMAGE[code](tiny)

@@ -117,6 +117,7 @@ def test_any_bytes_around_a_message(before, after):
 
 
 @pytest.mark.parametrize("line", [b"step 1 loss 0.5\n", b"x" * 16])
+@pytest.mark.thorough
 def test_memory_does_not_grow_with_the_log(line):
     def peak(megabytes):
         stream = io.BytesIO(line * (megabytes << 16) + DRIVER_TOO_OLD.encode())

@@ -10,6 +10,7 @@ from support.wheels import write_project
 
 @pytest.mark.parametrize("venv", ["project/.venv", "venvs/shared"])
 @pytest.mark.parametrize("other", ["table", "requirements", "nested table"])
+@pytest.mark.sampled
 def test_another_projects_active_venv_is_left_alone(team, tiny, venv, other):
     first = tiny.root / venv
     team.write(["friend"], recipes=str(tiny.recipes))
@@ -59,6 +60,7 @@ def test_every_command_finds_the_projects_venv_from_a_folder_in_it(team, tiny):
 
 @pytest.mark.parametrize("how", [shutil.copytree, shutil.move], ids=["copied", "moved"])
 @pytest.mark.parametrize("by", ["tfsetup", "hand", "project"])
+@pytest.mark.sampled
 def test_a_project_that_went_elsewhere_with_its_venv_runs_its_own_code(tiny, how, by):
     file = write_project(tiny.project, "mine", "1.0") / "pyproject.toml"
     if by == "project":

@@ -36,6 +36,7 @@ def test_a_users_text_stays_text_in_every_format(name, arguments):
     assert script_in("cloud-init", user_data) == script and user_data.isascii()
 
 
+@pytest.mark.thorough
 def test_the_shell_script_and_the_script_inside_it_pass_shellcheck(tmp_path):
     tfsetup("provision", "--gpu", "--venv", "/srv/it's here", "--with", "numpy<3", "-o", tmp_path / "outer.sh")
     (tmp_path / "inner.sh").write_text(script_in("shell", (tmp_path / "outer.sh").read_text()))
@@ -62,6 +63,7 @@ def test_options_and_files_travel_and_mean_the_same_there(tmp_path):
     ("options", "release"),
     [([], None), (["--gpu", "--tf", ">=2.18,<2.20"], "2.19.1"), (["--assume-gpu", "M60"], "2.16.2")],
 )
+@pytest.mark.sampled
 def test_a_fleet_is_held_to_one_release_only_on_request(options, release):
     result = tfsetup("provision", "--source", URL, "--json", *options).json
     pins = [word for word in settings_of(result["content"]) if word.startswith("--tf")]
@@ -132,6 +134,7 @@ def test_a_wheel_on_this_machine_travels(tmp_path):
         (["--source", "https://me:secret@example.org/tfsetup.git"], "usage"),
     ],
 )
+@pytest.mark.sampled
 def test_bad_input_is_refused(options, code):
     assert tfsetup("provision", "--json", *options, expect=2).json["error"]["code"] == code
 
@@ -143,6 +146,7 @@ def test_credentials_reach_a_private_file_and_no_message(tmp_path, tiny):
     assert "holds credentials" in result.stderr and "secret@" not in result.stdout + result.stderr
 
 
+@pytest.mark.thorough
 def test_the_travelling_wheel_works_and_can_travel_again(tmp_path):
     first = parse_source(None)
     (tmp_path / first.name).write_bytes(first.wheel)
