@@ -54,6 +54,11 @@ def test_plan_stays_offline_and_says_that_its_answer_may_change(tiny):
     assert any("install --dry-run" in reason for reason in plan["reasons"])
 
 
+def test_a_python_that_cannot_be_had_is_refused_before_the_index_is_asked(tiny):
+    error = install(tiny, "--python", "3.9" if PYTHON == "3.10" else "3.10", expect=3).json["error"]
+    assert (error["code"], tiny.index.requests) == ("no-python", [])
+
+
 def test_a_venv_keeps_its_release_until_it_is_told_otherwise(tiny):
     install(tiny)
     before = contents(tiny.venv)

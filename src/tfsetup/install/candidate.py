@@ -1,4 +1,4 @@
-"""A choice made real, so that it can be verified: on a stage, or as the venv itself where nothing changes."""
+"""The venv that a choice is verified in, and its outcome. It is a stage, or the venv itself if nothing changes."""
 
 import contextlib
 import os

@@ -1,4 +1,4 @@
-"""Sees to it that newly installed packages have their wheels' files, and that those files are the venv's own."""
+"""Checks new packages against their wheels, and gives the venv its own copies of their files."""
 
 import dataclasses
 from collections.abc import Callable, Collection
@@ -22,7 +22,7 @@ def make_clean(folder: Path, names: Collection[str], reinstall: Reinstall, uv: U
     reinstall(altered, dataclasses.replace(uv, cache_dir=scratch / "empty-cache"))
     still_altered = _copy_and_compare(folder, altered)
     packages = by_name(read_packages(folder))
-    for name, paths in still_altered.items():  # so it is the wheel's RECORD that is wrong
+    for name, paths in still_altered.items():  # these differ again, so the wheel's RECORD is wrong
         record_as_they_are(packages[name], paths)
     if edited := [name for name in altered if altered[name] != still_altered.get(name)]:
         clean = command_line([*uv.command("cache", "clean", "--cache-dir", uv.find_cache(), *edited)])

@@ -1,4 +1,4 @@
-"""Which packages have to come, go or be installed again, so that a venv has what a lock says."""
+"""Which packages have to be added, removed or reinstalled, so that a venv matches a lock."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from tfsetup.packages.ownership import InstalledConstraints, fault_of
 @dataclass(frozen=True)
 class Difference:
     coming: tuple[LockEntry, ...]  # new, or in another version, or from another place
-    again: dict[LockEntry, str]  # the version is right, each with what is wrong
+    again: dict[LockEntry, str]  # these have the right version, and each has its fault
     staying: tuple[LockEntry, ...]
     going: tuple[str, ...]
 
@@ -46,7 +46,7 @@ def damaged_entries(entries: Iterable[LockEntry], packages: Mapping[str, Package
 def difference(
     lock: Lock, state: VenvState, recorded: tuple[LockEntry, ...], installed: InstalledConstraints, *, new_python: bool
 ) -> Difference:
-    """`recorded` is the lock of the last install. For a new Python, everything comes."""
+    """`recorded` is the lock of the last install. For a new Python, every package is installed again."""
     coming, staying, again, present = [], [], {}, set()
     from_elsewhere = _with_other_source(lock, recorded, state.packages)
     for entry in lock.entries:
@@ -102,7 +102,7 @@ def locked_versions(lock: Lock, packages: Mapping[str, Package], installed: Inst
 
 
 def stack_changes(entries: Sequence[LockEntry], state: VenvState) -> list[str]:
-    """A line for each change. A wheel that moves here from site-packages is compared with that one."""
+    """A line for each change to the private stack."""
     lines = [
         f"remove {package}" for name, package in state.stack.items() if name not in {entry.name for entry in entries}
     ]

@@ -103,7 +103,7 @@ def check_no_project_owns(venv: Venv) -> None:
 
 
 def unnamed_target(venv: Venv, options: InstallOptions) -> Venv:
-    """The venv to install into where the user named none. A change of its packages must be what they would want."""
+    """The venv to use if the user named none. It is refused if tfsetup, uv or Poetry owns its packages."""
     if options.hooks_only and not venv.exists:  # uv and Poetry work from any folder of their project
         project = find_managed_project([Path.cwd(), *Path.cwd().parents])
         return choose_venv(project.find_venv()) if project else venv

@@ -37,7 +37,7 @@ def create_venv(stage: Venv, python: Path, uv: Uv) -> None:
 
 
 def change_python(stage: Venv, python: Path, uv: Uv) -> None:
-    """Give a stage another Python. For another minor release its packages go. Files that no package owns stay."""
+    """Gives a stage another Python. For another minor release, it removes the packages and keeps all other files."""
     old_site, old_config = stage.site_packages, stage.config
     if not is_version(version_at(str(python)), stage.python_version):
         remove_packages(stage, stage.all_packages())
@@ -58,7 +58,7 @@ def change_python(stage: Venv, python: Path, uv: Uv) -> None:
 
 
 def check_keeps_python(venv: Venv, wanted: str) -> None:
-    """Where only conda may change it. `wanted` is a version or an interpreter's path."""
+    """Only conda may change the Python of its environments. `wanted` is a version or an interpreter's path."""
     if isinstance(venv, CondaEnvironment) and not is_version(venv.config["version"], version := version_named(wanted)):
         raise NothingFits(
             "conda-owned",

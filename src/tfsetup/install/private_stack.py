@@ -26,7 +26,7 @@ def coming_wheels(entries: Sequence[LockEntry], venv: Venv) -> list[LockEntry]:
 def installing_stack(
     entries: Sequence[LockEntry], stage: Venv, uv: Uv, scratch: Path, on_line: Callable[[str], None]
 ) -> Iterator[None]:
-    """Its download is the longest, so it goes on while the block installs the other packages."""
+    """The stack is the largest download, so it is installed while the `with` block installs the other packages."""
     folder = stack_folder(stage)
     if not entries:
         trees.remove(folder)

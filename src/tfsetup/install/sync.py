@@ -27,7 +27,7 @@ from tfsetup.packages.uv import Uv
 from tfsetup.system import trees
 
 _MAIN_FILES = ("tensorflow/__init__.py", "keras/__init__.py")
-# Unpacked size over download size.
+# How many times larger the wheels are once unpacked.
 _PYTHON_GROWTH, _CUDA_GROWTH = 3.6, 1.6
 
 
@@ -111,7 +111,7 @@ class _Installer:
             yield ["pip", "install", "--python", self.transaction.stage.python, *wanted, *options, *uv.index_options]
 
     def announce(self, entries: Sequence[LockEntry], plan: Plan, cache: Path, uv: Uv) -> None:
-        """Says what is coming, if there is room for it."""
+        """Checks that the disk has room, and says how many packages are coming."""
         if not entries:
             return
         by_name = {entry.name: entry for entry in entries if entry.name}

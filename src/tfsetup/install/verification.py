@@ -32,7 +32,7 @@ class Verdict:
 
 
 def verify_install(venv: Venv, manifest: Manifest, progress: Progress, explain: Explain) -> Verdict:
-    """A GPU that is only assumed cannot be checked, so there the CPU is."""
+    """If the GPU is only assumed, the checks run on the CPU."""
     plan = manifest.plan
     accelerator = accelerator_of(plan) if plan.gpus_present else CPU
     expected_gpus = chosen_gpu_count(manifest) or len(plan.gpus) or None
@@ -99,7 +99,7 @@ def _record(venv: Venv, verified: Manifest, accelerator: Accelerator, report: Re
         return replace(manifest, state=state, verification=report)
 
     with contextlib.suppress(OSError):
-        # The mode counts for root too, who could write regardless.
+        # root could write anyway, but a read-only venv is left alone.
         if os.stat(venv.records).st_mode & stat.S_IWUSR:
             update_manifest(venv, with_result, progress)
 

@@ -43,6 +43,7 @@ def install(venv: Venv, options: InstallOptions, machine: Machine, progress: Pro
 
 
 def _install_best_candidate(venv: Venv, chooser: Chooser, progress: Progress, explain: Explain) -> Outcome:
+    _refuse_missing_python(chooser)
     choice = chooser.next()
     while True:
         choice, python = _with_python(chooser, choice, progress)
@@ -83,11 +84,23 @@ def _with_python(chooser: Chooser, choice: Choice, progress: Progress) -> tuple[
             choice = chooser.next()
             python = choice.find_python()
     if python is None:
-        machine, wanted = chooser.inputs.machine, str(choice.wanted_python)
-        installed = ", ".join(machine.pythons or ()) or "none"
-        message = f"Python {wanted} is not installed, and uv cannot download it\nInstalled: {installed}."
-        raise NothingFits("no-python", message, how_to_get_python(wanted, machine.os))
+        raise _no_python(choice)
     return choice, python
+
+
+def _refuse_missing_python(chooser: Chooser) -> None:
+    """Before the index is asked, so that this error is quick and needs no network."""
+    if chooser.inputs.missing_python == "refuse":
+        planned = chooser.plan()
+        if not planned.is_open and planned.find_python() is None:
+            raise _no_python(planned)
+
+
+def _no_python(choice: Choice) -> NothingFits:
+    machine, wanted = choice.inputs.machine, str(choice.wanted_python)
+    installed = ", ".join(machine.pythons or ()) or "none"
+    message = f"Python {wanted} is not installed, and uv cannot download it\nInstalled: {installed}."
+    return NothingFits("no-python", message, how_to_get_python(wanted, machine.os))
 
 
 def _next_choice(chooser: Chooser, failed: Choice, rejection: Rejection, progress: Progress) -> Choice | None:

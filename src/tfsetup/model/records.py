@@ -131,6 +131,6 @@ class Manifest(Value, frozen=True):
     kernel: str | None = None  # the folder of its Jupyter kernel
     stack: dict[str, str] = {}  # the private stack's wheels, with their versions
     fingerprints: dict[str, str] = {}  # of the packages as tfsetup installed them, to tell them from other builds
-    needs_reinstall: bool = False  # after a change-over that could not be finished
+    needs_reinstall: bool = False  # after a commit that could not be finished
     project: str | None = None  # the folder of the project that it is for; from the venv, if that lies inside it
     failures: dict[str, tuple[AttemptRecord, ...]] = {}  # by the GPUs and the driver that they failed on

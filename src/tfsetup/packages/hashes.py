@@ -1,4 +1,4 @@
-"""Settles which files a lock admits: the default index's for the recipe's pins, and the user's own where they say."""
+"""Sets the hashes in a lock. A recipe's pins get those of the default index, unless the user gives others."""
 
 import dataclasses
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ from tfsetup.packages.uv_failures import UvFailure
 
 
 def with_hashes(entry: LockEntry, indexes: IndexSettings) -> LockEntry:
-    """uv gives none for a wheel that it found on a find-links page."""
+    """uv gives no hash for a wheel that it found on a find-links page."""
     if entry.hashes or not (entry.name and entry.version):
         return entry
     from tfsetup.packages.simple_api import hashes_on_pages
@@ -36,7 +36,7 @@ def on_default_index(entries: Iterable[LockEntry], default: UvResolver) -> dict[
 
 
 def with_given_hashes(entry: LockEntry, plan: Plan, sources: Sources) -> LockEntry:
-    """The recipe's for a pin without a wheel, or those after the user's line. uv enforces them as it installs."""
+    """Takes the hashes on the user's line, or the recipe's for a pin without a wheel. uv enforces them."""
     if digest := plan.source_pins.get(entry.requirement):
         entry = dataclasses.replace(entry, hashes=(digest,))
     given = tuple(digest for line, hashes in sources.hashes.items() if _is_for(line, entry, plan) for digest in hashes)

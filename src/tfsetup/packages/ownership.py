@@ -20,7 +20,7 @@ from tfsetup.packages.installed import Package, closure, damaged_files, versions
 class InstalledRequirement:
     package: str  # the user's package, with its version
     requirement: Requirement
-    from_conda: bool = False  # so conda could lift it
+    from_conda: bool = False  # so a conda command could change it
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ class Ownership:
         return f"-e {self.displaced[package.name]}" if package.name in self.displaced else package.requirement
 
     def _is_from_unknown_index(self, package: Package) -> bool:
-        """Distributions patch the installers that they put into a new venv, so those are no index's."""
+        """Distributions patch the installers that they put into a new venv, so those match no wheel on an index."""
         return not (package.url or package.conda_name or package.name in ("pip", "setuptools", "wheel"))
 
     @cached_property

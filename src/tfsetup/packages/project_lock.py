@@ -92,7 +92,7 @@ _Platform = Annotated[str, msgspec.Meta(pattern=r"^(linux|macos|windows)-\w+\Z")
 
 
 class LockedRequest(Value, frozen=True, omit_defaults=True):
-    """All of a project that bears on its packages. The lock is stale when the project gives another."""
+    """The settings of a project that affect its packages. The lock is stale once they change."""
 
     tf: str | None = None
     python: Dotted | None = None
@@ -167,7 +167,7 @@ class ProjectLock:
 
 
 def with_relative_paths(text: str, folder: Path) -> str:
-    """So that it means the same in every copy of the project."""
+    """Relative paths mean the same in every copy of the project."""
 
     def relative(match: re.Match[str]) -> str:
         try:

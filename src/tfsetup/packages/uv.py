@@ -127,7 +127,7 @@ class Uv:
             time.sleep(pauses.pop(0))
 
     def _skip_failed_index(self, failure: UvFailure) -> bool:
-        """pip does without an extra index that does not answer, where uv would stop."""
+        """pip skips an extra index that does not answer, and uv stops. tfsetup follows pip."""
         for url, origin in self.indexes.skippable.items():
             address = without_login(concealed(url)).rstrip("/")
             if url not in _unreachable and failure.is_about_index(address):

@@ -42,7 +42,7 @@ class Candidate:
 
 
 def assess_all(inputs: PlannerInput, accelerator: Accelerator, hosts: Hosts) -> list[Candidate]:
-    """For each minor release, the newest first, its best build."""
+    """The best build of each minor release, starting with the newest."""
     on_platform = (recipe.on(inputs.platform) for recipe in inputs.recipes.releases)
     by_minor = itertools.groupby(on_platform, lambda recipe: recipe.minor)
     return [_assess_release(list(recipes), inputs, accelerator, hosts) for _, recipes in by_minor]
@@ -154,7 +154,7 @@ def _platform_obstacles(platform: Platform, machine: Machine) -> list[Obstacle]:
 
 
 def best(candidates: list[Candidate], inputs: PlannerInput) -> Candidate | None:
-    """The newest that passes, or else that only breaks an add-on's limit.
+    """The newest candidate without obstacles. Failing that, the newest that only breaks an add-on's limit.
 
     --allow-unsupported permits a rejected one, and does not prefer it.
     """

@@ -90,7 +90,7 @@ def _plan_for_windows(inputs: PlannerInput, gpu: Accelerator) -> Plan:
 
 
 def _with_gpu(plan: Plan) -> Command:
-    """It names the release and the Python, since the venv would otherwise keep those that it is about to get."""
+    """The command names the release and the Python, because otherwise the venv would keep those of its CPU install."""
     release = minor_of(plan.tensorflow)
     options = ("--gpu", "--tf", release, "--python", plan.python)
     return Command(f"For the GPU with TensorFlow {release}", ("install", *options))

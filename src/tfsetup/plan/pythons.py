@@ -18,7 +18,7 @@ def installed_pythons(inputs: PlannerInput) -> list[str] | None:
 
 
 def demanded_python(inputs: PlannerInput) -> str | None:
-    """--python, or else the venv's, unless the project's files rule that out."""
+    """The Python of --python. Failing that, the venv's own, if the project's files allow it."""
     if inputs.request.python:
         return minor_of(inputs.request.python)
     kept = inputs.venv.python
@@ -29,7 +29,7 @@ def demanded_python(inputs: PlannerInput) -> str | None:
 
 
 def broken_patch(recipe: Recipe, python: str, inputs: PlannerInput) -> str | None:
-    """The patch release that the minor release `python` would turn out to be, if the recipe cannot run on it."""
+    """The patch of `python` that would be used, such as 3.9.1, if the recipe cannot run on that patch."""
     certain = [
         version for version in (inputs.request.python, inputs.venv.python_patch) if version and version != python
     ]

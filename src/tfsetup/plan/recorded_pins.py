@@ -48,13 +48,13 @@ def _has_same_parts(manifest: Manifest, plan: Plan, request: Request) -> bool:
 
 
 def _with_builds_of(plan: Plan, packages: dict[str, str]) -> dict[str, str]:
-    """Which build it is to be is the planner's choice."""
+    """The planner chooses the build, so the recorded one is not kept."""
     builds = {name: version for name, version in plan.packages.items() if name in plan.build_names}
     return {name: version for name, version in packages.items() if name not in plan.build_names} | builds
 
 
 def _stack_to_keep(old: PlanRecord, plan: Plan, faulty: Iterable[str], failed: Iterable[Rejection]) -> CudaStack | None:
-    """A stack is qualified as a whole, so it moves as a whole: for a fault, or for another kind of GPU."""
+    """A stack is tested as a whole, so it is kept as a whole. A fault or another kind of GPU replaces it."""
     if old.cuda is None or plan.stack is None or not stack_of(old).keys().isdisjoint(faulty):
         return None
     if (old.tensorflow, old.cuda.name) in {(failure.tensorflow, failure.stack) for failure in failed}:

@@ -117,7 +117,7 @@ def _other_requests(inputs: PlannerInput, accelerator: Accelerator, hosts: Hosts
 
 
 def _with_release(purpose: str, release: str, inputs: PlannerInput, python: str | None = None) -> Step:
-    """--tf cannot overrule a line of the user's."""
+    """--tf cannot override a requirement, so in that case the advice is to change the requirement."""
     options = ("--python", python) if python else ()
     lines = (*inputs.request.requirements, *inputs.request.constraints)
     named = (
@@ -159,7 +159,7 @@ def _no_recipe(inputs: PlannerInput, python: str) -> NothingFits:
 
 
 def _lowest_version(specifiers: SpecifierSet) -> Version | None:
-    """None if they name none. After ===, any text is allowed."""
+    """None if the specifiers name no version. After ===, any text is allowed."""
     versions = []
     for specifier in specifiers:
         with contextlib.suppress(InvalidVersion):

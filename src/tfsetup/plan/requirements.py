@@ -77,7 +77,7 @@ def other_build_named(build: Build, inputs: PlannerInput, python: str) -> Obstac
 
 
 def choose_patch(recipe: Recipe, inputs: PlannerInput, python: str) -> str | Obstacle:
-    """A newer one from the index, or the venv's own, or the recipe's, or else the newest other that is allowed."""
+    """The first allowed patch in this order: the index's newer one, the venv's, the recipe's, the others."""
     specifiers = release_specifiers(inputs, python)
     patches = [patch for patch in inputs.newer_patches if minor_of(patch) == recipe.minor]
     patches += _patches(recipe, inputs.venv.release)
@@ -108,7 +108,7 @@ def release_to_stay_on(inputs: PlannerInput, python: str) -> str | None:
 
 @functools.cache
 def _allows(specifier: SpecifierSet, release: str) -> bool:
-    """A local version, as in ==2.16.1+nv24.8, is the build's to match. A release candidate stands for its release."""
+    """A local version such as +nv24.8 is ignored here, and a release candidate counts as its release."""
     clauses = (_CANDIDATE.sub(r"\1", str(clause).partition("+")[0]) for clause in specifier)
     return all(SpecifierSet(clause).contains(release) for clause in clauses)
 
@@ -124,7 +124,7 @@ def _patches(recipe: Recipe, installed: str | None) -> list[str]:
 
 
 def _newer_patches(recipe: Recipe, specifiers: Iterable[SpecifierSet], inputs: PlannerInput) -> list[str]:
-    """Those that the user names, and that came out after the recipe was written."""
+    """The patches that the user names, and that came out after the recipe was written."""
     named = (
         clause.version for specifier in specifiers for clause in specifier if clause.operator in ("==", ">=", "~=")
     )

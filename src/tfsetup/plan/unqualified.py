@@ -79,7 +79,7 @@ def _nightly_version(inputs: PlannerInput, nearest: Recipe) -> str:
 
 
 def _later_release(inputs: PlannerInput) -> str | None:
-    """The venv's, or the first that the user's limits allow, if those leave none of the recipes' releases."""
+    """A release that is newer than every recipe, if the venv has one or the user's limits allow no other."""
     specifiers, newest = _specifiers(inputs), numbers(inputs.recipes.releases[0].minor)
     installed = inputs.venv.release
     if installed and Version(installed).release[:2] > newest and ".dev" not in installed and installed in specifiers:

@@ -1,4 +1,4 @@
-"""The one place that starts child processes: from argument lists, with a time limit, and never left behind."""
+"""Signals, and the one place that starts children: from argument lists, with a time limit, and never left behind."""
 
 import contextlib
 import errno

@@ -168,7 +168,7 @@ def _extend(items: list[str], new: list[str]) -> None:
 
 
 def _values_of(state: VenvState, declared: Request, folder: Path, hooks_only: bool | None) -> Values:
-    """What the project's files do not say already. Which GPUs to use is each machine's own matter."""
+    """The venv's values that the project's files lack. `devices` is left out, as it differs between machines."""
     request = state.manifest.request if state.manifest else Request()
     if hooks_only is None and state.manifest:
         hooks_only = state.manifest.hooks_only
