@@ -83,6 +83,9 @@ class RequestOptions:
     legacy_keras: Annotated[bool | None, Option("--legacy-keras/--no-legacy-keras", help="Make tf.keras Keras 2.")] = (
         None
     )
+    keras: Annotated[
+        Literal["2", "3"] | None, Option("--keras", help="The Keras that both tf.keras and `import keras` are.")
+    ] = None
     assume_gpu: Annotated[
         list[str] | None,
         Option("--assume-gpu", metavar="X", help="A GPU that is absent now: T4, 'RTX 4090', 8.6. Repeatable."),

@@ -59,6 +59,8 @@ def parse_request(options: RequestOptions, settings: SettingsOptions) -> Request
         "--assume-driver": options.assume_driver,
     }
     refuse_together({"--cpu": options.cpu}, for_a_gpu)
+    refuse_together({"--keras 3": options.keras == "3", "--legacy-keras": options.legacy_keras})
+    refuse_together({"--keras 2": options.keras == "2", "--no-legacy-keras": options.legacy_keras is False})
     wanted = RequirementList(options.extras or ())
     for path in options.requirement_files or ():
         wanted.add_file(path)
@@ -77,6 +79,7 @@ def parse_request(options: RequestOptions, settings: SettingsOptions) -> Request
         allow_unsupported=options.allow_unsupported or None,
         tensorboard=options.tensorboard,
         legacy_keras=options.legacy_keras,
+        keras=None if options.keras is None else 2 if options.keras == "2" else 3,
         settings=settings.parsed(),
     )
 

@@ -27,7 +27,7 @@ SETTING_VARIABLES = {
 }
 # Every hook first undoes all of these, because the venv that was active before may have set different ones.
 KNOWN_VARIABLES = (
-    *("CUDA_HOME", "CUDA_CACHE_MAXSIZE", "TF_USE_LEGACY_KERAS"),
+    *("CUDA_HOME", "CUDA_CACHE_MAXSIZE", "TF_USE_LEGACY_KERAS", "TFSETUP_KERAS"),
     *(name for names in SETTING_VARIABLES.values() for name in names),
 )
 
@@ -121,6 +121,7 @@ class Request(Value, frozen=True):
     allow_unsupported: bool | None = None
     tensorboard: bool | None = None
     legacy_keras: bool | None = None
+    keras: Literal[2, 3] | None = None  # what both tf.keras and `import keras` are
     settings: Settings = Settings()
     python_range: str | None = None  # a specifier set, from dependency files. `python` wins over it
     sources: Sources = Sources()

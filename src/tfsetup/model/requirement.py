@@ -10,6 +10,7 @@ from urllib.parse import unquote, urlsplit
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from tfsetup.model.machine import platform_named
 
@@ -29,7 +30,12 @@ TENSORFLOW_BUILDS = OFFICIAL_BUILDS | {
     *("tf-nightly", "tf-nightly-cpu", "tf-nightly-gpu", "tf-nightly-intel", "tf-nightly-macos"),
 }
 KERAS_BUILDS = frozenset({"keras", "keras-nightly"})
+_FIRST_WITH_KERAS_3 = (2, 16)
 _FORKS_OF_TENSORFLOW = ("ai-edge-tensorflow",)  # they write tensorflow/ too, but cannot replace TensorFlow
+
+
+def brings_keras_3(release: str) -> bool:
+    return Version(release).release >= _FIRST_WITH_KERAS_3
 
 
 def rival_builds(pinned: Collection[str]) -> dict[str, str]:

@@ -101,6 +101,7 @@ class LockedRequest(Value, frozen=True, omit_defaults=True):
     constraints: tuple[str, ...] = ()
     tensorboard: bool = True
     legacy_keras: bool = False
+    keras: Literal[2, 3] | None = None
     only_wheels: bool = False
     allow_unsupported: bool = False
     cpu_only: bool = False

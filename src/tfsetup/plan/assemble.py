@@ -10,6 +10,7 @@ from tfsetup.model.plan import Constraint, Plan, PlannedAddOn, PlannedBuild, Rea
 from tfsetup.model.request import settings_environment
 from tfsetup.model.requirement import OFFICIAL_BUILDS, other_requirements
 from tfsetup.plan.candidates import Candidate, features_of
+from tfsetup.plan.keras import keras_variables, with_keras
 from tfsetup.plan.pythons import broken_patch, demanded_python, installed_pythons
 from tfsetup.plan.refusal import reason_against
 from tfsetup.plan.requirements import explain_requirements, is_old
@@ -24,7 +25,7 @@ def assemble(
     features = features_of(chosen.recipe, inputs, chosen.python)
     newer = candidates[: candidates.index(chosen)]
     is_assumed = inputs.described or request.assume_gpus or request.assume_driver
-    legacy_keras = {"TF_USE_LEGACY_KERAS": "1"} if "legacy-keras" in features else {}
+    keras = keras_variables(inputs) if "legacy-keras" in features else {}
     packages = _packages(chosen, build, inputs, features)
     waived = tuple(
         limit for limit in chosen.limits if limit.package in {obstacle.add_on for obstacle in chosen.obstacles}
@@ -36,8 +37,8 @@ def assemble(
         python=chosen.python,
         platform=inputs.platform,
         packages=packages,
-        env={**fit.variables, **legacy_keras, **settings_environment(request.settings)},
-        requirements=other_requirements(request.requirements, inputs.build_names),
+        env={**fit.variables, **keras, **settings_environment(request.settings)},
+        requirements=with_keras(other_requirements(request.requirements, inputs.build_names), packages, inputs),
         constraints=other_requirements(request.constraints, inputs.build_names),
         download_bytes=_download_bytes(chosen, build, inputs, features),
         reasons=(why, *_reasons(chosen, newer, inputs)),

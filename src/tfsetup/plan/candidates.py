@@ -12,6 +12,7 @@ from tfsetup.model.machine import Gpu, Machine
 from tfsetup.model.plan import Constraint, Obstacle
 from tfsetup.model.request import Request
 from tfsetup.model.requirement import name_of
+from tfsetup.plan.keras import keras_obstacle, wants_tf_keras
 from tfsetup.plan.pythons import choose_python
 from tfsetup.plan.requirements import choose_patch, clashes, is_old, other_build_named
 from tfsetup.recipes.schema import Build, Feature, Platform, Recipe, Recipes
@@ -68,7 +69,7 @@ def _assess_release(recipes: list[Recipe], inputs: PlannerInput, accelerator: Ac
 def _builds_to_try(recipes: list[Recipe], inputs: PlannerInput, accelerator: Accelerator) -> list[tuple[Recipe, Build]]:
     """The preferred one first."""
     # tf-keras depends on `tensorflow` by name, which tensorflow-cpu does not satisfy.
-    adds_tf_keras = inputs.request.legacy_keras and any(
+    adds_tf_keras = wants_tf_keras(inputs) and any(
         pins.feature == "legacy-keras" for recipe in recipes for pins in recipe.pins
     )
     # Where the user's own lines name it, their next `pip install` or `uv sync` would write it over the small build.
@@ -114,7 +115,7 @@ def _assess_build(
     pinned = {*recipe.packages(build, inputs.platform, python, features_of(recipe, inputs, python)), *stack}
     obstacles = [
         *(obstacle for machine in inputs.machines for obstacle in _platform_obstacles(platform, machine)),
-        *filter(None, [python_obstacle]),
+        *filter(None, [python_obstacle, keras_obstacle(patch, pinned, inputs)]),
         *fit.obstacles,
         # The stack is private, so the user's packages may bring other versions of its wheels.
         *clashes(tuple(bound for bound in bounds if bound.package not in stack), pinned, inputs, python),
@@ -126,7 +127,7 @@ def features_of(recipe: Recipe, inputs: PlannerInput, python: str) -> set[Featur
     """Those that were asked for, and that this release has."""
     wanted: dict[Feature, bool | None] = {
         "tensorboard": inputs.request.tensorboard,
-        "legacy-keras": inputs.request.legacy_keras,
+        "legacy-keras": wants_tf_keras(inputs),
     }
     return {name for name, is_on in wanted.items() if is_on and recipe.offers(name, inputs.platform, python)}
 

@@ -216,6 +216,10 @@ def _still_wanted(stored: Request, options: InstallOptions) -> Request:
         # A stored range still limits an upgrade. A single release would make --upgrade do nothing.
         is_range = "==" not in (stored.tensorflow or "")
         stored = replace(_without_release(stored), tensorflow=stored.tensorflow if is_range else None)
+    if given.keras:
+        stored = replace(stored, legacy_keras=None)
+    elif given.legacy_keras is not None:
+        stored = replace(stored, keras=None)
     if given.target == "cpu":
         stored = without_gpu_options(stored)
     elif stored.target == "cpu" and (given.assume_gpus or given.settings.devices):
@@ -229,7 +233,7 @@ def _without_packages(stored: Request, lock: LockMetadata) -> Request:
         own = {*stored.requirements, *stored.constraints} - {*stored.project_lines}
         lines = lock.requirements + lock.constraints
         stored = replace(stored, project_lines=tuple(line for line in lines if line not in own))
-    return replace(stored, requirements=(), constraints=(), tensorboard=None, legacy_keras=None)
+    return replace(stored, requirements=(), constraints=(), tensorboard=None, legacy_keras=None, keras=None)
 
 
 def _without_release(request: Request) -> Request:

@@ -87,6 +87,7 @@ def _option_against_lock(options: InstallOptions, project: Project) -> str | Non
         "--no-tensorboard": given.tensorboard is False and locked.tensorboard,
         "--legacy-keras": given.legacy_keras and not locked.legacy_keras,
         "--no-legacy-keras": given.legacy_keras is False and locked.legacy_keras,
+        "--keras": given.keras not in (None, locked.keras),
         "--without": not set(map(name_of, options.without)).isdisjoint(map(name_of, project.request.requirements)),
     }
     return next((option for option, is_against in against.items() if is_against), None)

@@ -82,7 +82,8 @@ def command(
     """Install TensorFlow into a venv, and verify it with real ops."""
     wanted = wanted.with_packages(packages)
     choosing = wanted.choosing_packages | {"--without": where.without, "--upgrade": where.upgrade}
-    refuse_together({"--lock": lock, "--from": bundle}, {**choosing, "--legacy-keras": wanted.legacy_keras})
+    keras = {"--legacy-keras": wanted.legacy_keras, "--keras": wanted.keras}
+    refuse_together({"--lock": lock, "--from": bundle}, choosing | keras)
     refuse_together({"--lock": lock, "--from": bundle, "--hooks-only": hooks_only})
     refuse_together({"--hooks-only": hooks_only}, {**choosing, "--python": wanted.python})
     refuse_together({"--install-driver": with_driver}, {"--cpu": wanted.cpu, "--dry-run": dry_run})
