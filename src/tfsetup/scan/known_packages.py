@@ -1,25 +1,25 @@
-"""Which well-known package provides a module. scripts/index_packages.py makes the table from the packages' wheels."""
+"""Which well-known package provides a module. The table's header says where its entries come from."""
 
 import functools
 from pathlib import Path
 
-import msgspec
+from tfsetup.model.base import Strict, Value
+from tfsetup.system.files import load_data
 
-from tfsetup.model.base import Value
-
-DATA = Path(__file__).parent / "data" / "packages.json"
+DATA = Path(__file__).parent / "data" / "packages.toml"
 
 
 class KnownPackage(Value, frozen=True):
     name: str  # canonical
-    is_large: bool = False  # with what it depends on, it downloads over 500 MB on Linux
+    is_large: bool = False  # with what it depends on, it downloads about 500 MB or more on Linux
     rivals: tuple[str, ...] = ()  # other well-known distributions that provide the same module
 
 
-class Row(Value, frozen=True, omit_defaults=True):
+class Row(Strict, frozen=True):
     modules: tuple[str, ...]
+    rivals: tuple[str, ...] = ()
     is_large: bool = False
-    rival_of: str | None = None  # the package that an import of its modules leads to
+    wheel: str | None = None
 
 
 def package_for(module: str) -> KnownPackage | None:
@@ -32,25 +32,29 @@ def package_for(module: str) -> KnownPackage | None:
 
 def package_named(name: str) -> KnownPackage | None:
     """By its canonical name. A rival is known too, and has the usual package among its own rivals."""
-    rows = _rows()
-    if name not in rows:
+    usual = _usual_names().get(name)
+    if usual is None:
         return None
-    usual = rows[name].rival_of or name
-    family = (usual, *(other for other, row in rows.items() if row.rival_of == usual))
-    return KnownPackage(name, rows[name].is_large, tuple(other for other in family if other != name))
+    row = rows()[usual]
+    return KnownPackage(name, row.is_large, tuple(other for other in (usual, *row.rivals) if other != name))
 
 
 def modules_of(name: str) -> tuple[str, ...]:
     """What the distribution of this canonical name provides, be it the usual one or a rival."""
-    row = _rows().get(name)
-    return row.modules if row else ()
+    usual = _usual_names().get(name)
+    return rows()[usual].modules if usual else ()
+
+
+@functools.cache
+def rows() -> dict[str, Row]:
+    return load_data(DATA, dict[str, Row])
 
 
 @functools.cache
 def _providers() -> dict[str, str]:
-    return {module: name for name, row in _rows().items() if not row.rival_of for module in row.modules}
+    return {module: name for name, row in rows().items() for module in row.modules}
 
 
 @functools.cache
-def _rows() -> dict[str, Row]:
-    return msgspec.json.decode(DATA.read_bytes(), type=dict[str, Row])
+def _usual_names() -> dict[str, str]:
+    return {name: usual for usual, row in rows().items() for name in (usual, *row.rivals)}
