@@ -211,7 +211,7 @@ def test_a_pylocks_groups_folders_and_repositories(read, tmp_path):
         ("environment.yml", "a: [", "not valid YAML"),
         ("environment.yml", "name: x", "dependencies"),
         ("environment.yml", "dependencies: ['six = = one two']", "not a conda package"),
-        ("setup.py", "", "does not read setup.py"),
+        ("poetry.lock", "", "does not read poetry.lock"),
         ("r.txt", "Package    Version\n------- -------\nsix  1.0", "output of `pip list`"),
         ("r.txt", "# platform: linux-64\n@EXPLICIT\nhttps://a.example/six.conda", "`conda list --explicit`"),
         (

@@ -31,7 +31,7 @@ from tfsetup.system.files import read_user_text
 MAX_FILES = 100
 MAX_LINE_LENGTH = 100_000
 _OPTION = re.compile(r"(--[a-z-]+|-[a-z])[\s=]*(.*)")
-_NOT_LISTS = ("setup.py", "setup.cfg", "poetry.lock", "uv.lock")
+_NOT_LISTS = ("poetry.lock", "uv.lock")
 # What people save in place of a requirements file: how it begins, and the command that writes the right list.
 _LISTINGS = {
     r"Package +Version\b": ("`pip list`", "pip freeze > requirements.txt"),
@@ -138,6 +138,10 @@ class RequirementList:
         if path.name in _NOT_LISTS:
             fix = f"Give -r the project's pyproject.toml, or give -e its folder ({path.parent})."
             raise BadInput("bad-requirement", f"tfsetup does not read {path.name}", fix)
+        if path.name.lower() in ("setup.py", "setup.cfg"):
+            from tfsetup.request.formats.setuptools import read_setup_cfg, read_setup_py
+
+            return (read_setup_py if path.suffix.lower() == ".py" else read_setup_cfg)(path, extras)
         if path.name.lower().startswith("pipfile"):
             from tfsetup.request.formats.pipfile import read_pipfile
 
