@@ -1,0 +1,1 @@
+"""Makes the data in src/tfsetup/scan/data."""
