@@ -79,10 +79,11 @@ def run_payload(
     timeout: float,
     on_event: Callable[[Event], None],
     isolated: bool = True,
+    exact_env: bool = False,
 ) -> PayloadRun:
     """Call `main(**arguments)` of payload/PROGRAM.py. It leaves no file in the venv or the user's folders.
 
-    Unless `isolated`, PYTHONPATH and the user's own site-packages apply.
+    Unless `isolated`, PYTHONPATH and the user's own site-packages apply. With `exact_env`, no variable is added.
     """
     events: list[Event] = []
 
@@ -106,7 +107,9 @@ def run_payload(
             # Otherwise TensorFlow lists a small display card beside a large GPU, and then does not open it.
             "TF_MIN_GPU_MULTIPROCESSOR_COUNT": "1",
         }
-        process = run(command, timeout=timeout, env={**env, **own}, cwd=Path(scratch), on_stdout=read)
+        process = run(
+            command, timeout=timeout, env=env if exact_env else {**env, **own}, cwd=Path(scratch), on_stdout=read
+        )
     if process.returncode == 1 and _WATCHDOG_REPORT.search(process.stderr):
         process = replace(process, timed_out=True)
     return PayloadRun(tuple(events), process)
