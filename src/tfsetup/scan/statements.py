@@ -30,7 +30,9 @@ _PYTHON_2 = {
     re.compile(r"\bur\"|\bUR\""): '"',
     re.compile(r"(?<![\w.])(?<![0-9.][eE][+-])(?:[0-9]+L|0x[0-9a-fA-F]+L|0+[1-7][0-7]*)(?![\w.])"): "1",
 }
-_MAY_BE_PYTHON_2 = re.compile(r'^(?:print(?!\()|exec|except|raise|def)|<>|`|ur"|UR"|L\b|0(?<![\w.]0)[0-9]')
+# Quick tests, which spare most statements the table above.
+_STARTS_LIKE_PYTHON_2 = re.compile(r"print(?!\()|exec|except|raise|def .*[(,] *\(")
+_HAS_A_SIGN_OF_PYTHON_2 = re.compile(r'<>|`|ur"|UR"|L\b|0(?<![\w.]0)[0-9]')
 
 
 class Statement(NamedTuple):
@@ -64,7 +66,7 @@ def statements(code: str) -> Iterator[Statement]:
 def is_python2(its_statements: list[Statement]) -> bool:
     """Whether some statement is in a form of Python 2, and is otherwise sound."""
     for _, keyword, text in its_statements:
-        if not _MAY_BE_PYTHON_2.search(text):
+        if not (_STARTS_LIKE_PYTHON_2.match(text) or _HAS_A_SIGN_OF_PYTHON_2.search(text)):
             continue
         modern = text
         for pattern, replacement in _PYTHON_2.items():
@@ -93,6 +95,8 @@ def _logical_lines(code: str) -> Iterator[str]:
 
 
 def _end_of_header(text: str) -> int:
+    if text.find(":") == len(text) - 1:  # the usual case, and much quicker
+        return len(text) - 1
     depth = 0
     for mark in re.finditer(r"[][(){}]|:(?!=)", text):
         if mark[0] == ":" and depth == 0:

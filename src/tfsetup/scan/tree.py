@@ -129,7 +129,7 @@ class Tree:
                 return None if is_junction_out else f"{prefix}{entry.name}/"
         except OSError:
             return None
-        is_list = name.endswith(_LISTS) and (name.startswith(_STARTS_OF_LISTS) or "req" in name or "req" in prefix)
+        is_list = name.endswith(_LISTS) and (name.startswith(_STARTS_OF_LISTS) or "req" in (prefix + name).lower())
         is_wanted = (is_list or name.endswith(_WANTED)) and self._is_plain_file(entry, prefix)
         return prefix + entry.name if is_wanted else None
 

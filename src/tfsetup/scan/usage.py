@@ -8,7 +8,8 @@ from tfsetup.scan.statements import Statement
 
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _DOTTED = rf"{_NAME}(?:\.{_NAME})*"
-_IMPORT = re.compile(rf"(?:from\b *(\.*(?:{_DOTTED})?) *)?\bimport\b(.+)")
+_WHOLE_NAME = re.compile(_DOTTED)
+_IMPORT = re.compile(rf"(?:from\b *(\.+|\.*{_DOTTED}) *)?\bimport\b(.+)")
 _IMPORTED = re.compile(rf"({_DOTTED}|\*)(?: +as +(\w+))?")
 _USE = re.compile(rf"(?<![\w.])({_NAME})((?:\.{_NAME})+)(?!\w)")
 _ASSIGNMENT = re.compile(r"([\w., ]+)(?::[^=]+)?=(?!=) *(.*)")
@@ -53,7 +54,7 @@ class Usage:
 
     def _read_import(self, source: str | None, listed: str, branch: Branch | None) -> None:
         for item in listed.replace("(", " ").replace(")", " ").split(","):
-            if source == "" or not (found := _IMPORTED.fullmatch(item.strip())) or (found[1] == "*" and not source):
+            if not (found := _IMPORTED.fullmatch(item.strip())) or (found[1] == "*" and not source):
                 continue
             name, alias = found.groups()
             module, first = source or name, name.partition(".")[0]
@@ -78,9 +79,9 @@ class Usage:
     def _use(self, text: str, branch: Branch | None) -> None:
         if "." not in text or is_optional(branch):
             return
-        aliases = self._aliases
+        aliases, local = self._aliases, set(_bound_in(text))
         for first, rest in _USE.findall(text):
-            if first in aliases and first not in _bound_in(text):
+            if first in aliases and first not in local:
                 name = aliases[first] + rest
                 if len(name) <= _MAX_NAME_LENGTH and not self._is_patched(name):
                     self.names.add(name)
@@ -102,7 +103,7 @@ class Usage:
 
     def _resolve(self, text: str) -> str | None:
         first, dot, rest = text.partition(".")
-        if first in self._aliases and re.fullmatch(_DOTTED, text):
+        if first in self._aliases and _WHOLE_NAME.fullmatch(text):
             return (self._aliases[first] + dot + rest)[: _MAX_NAME_LENGTH + 1]
         return None
 

@@ -17,7 +17,10 @@ _PLAUSIBLE = {"tensorflow": r"[12](\..*)?|0\..*", "keras": r"[123](\..*)?", "pyt
 _FULL = r"([0-9]\.[0-9]{1,2}\.[0-9]{1,2})(?![0-9])"
 _KERAS_IN_JSON = re.compile(rf'"keras_version": ?"{_FULL}'.encode())
 _KERAS_IN_HDF5 = re.compile(rf"\0{_FULL}".encode())  # the value lies apart from its name, after its length
-_TENSORFLOW_IN_GRAPH = re.compile(rf"(?s)(?:serve|train|gpu)\*.{_FULL}".encode())  # the field after the tags
+_TENSORFLOW_IN_GRAPH = re.compile(
+    # The field after the tags. Its length must tell where it ends, since the next field begins with a "2".
+    rb"(?:serve|train|gpu)\*(?:\x05([12]\.\d\.\d)|[\x06-\x20]([12]\.\d\d\.\d|[12]\.\d\.\d(?=-)))"
+)
 _PRINTED = re.compile(rf"(?im)(?:^|using )(tensorflow|tf|keras)(?:[ _.]+version_*)?(?: is)?[ :=]{{1,20}}v?{_FULL}")
 _ASKED = re.compile(r"(\w+)\.(?:__version__|version\.VERSION|VERSION)")
 _STATED = re.compile(
@@ -38,7 +41,7 @@ def in_models(tree: Tree) -> Iterator[WrittenVersion]:
         else:
             found = _KERAS_IN_JSON.search(head)
         if found:
-            yield from _written(subject, found[1].decode(), "model", file)
+            yield from _written(subject, b"".join(found.groups(b"")).decode(), "model", file)
 
 
 def in_readme(tree: Tree) -> Iterator[WrittenVersion]:
