@@ -74,6 +74,8 @@ class _Walker:
     def _try(self, name: str, parent: ModuleType | None) -> None:
         with self.reporting():
             begin(name, "CPU:0", self._seconds)
+        # An earlier module may have closed them.
+        sys.stdout, sys.stderr = (open(os.devnull, "w", encoding="utf-8") for _ in range(2))  # noqa: SIM115
         try:
             self._found[name] = importlib.import_module(name) if parent is None else _member(parent, name)
         except BaseException as error:  # a module may call sys.exit

@@ -5,7 +5,6 @@ import json
 import os
 import re
 import shlex
-import signal
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -150,7 +149,7 @@ def _is_for_another(script: Path, venv: Venv) -> bool:
 
 
 def _why_it_failed(status: int, lines: Sequence[str]) -> str:
-    if status - 128 in signal.valid_signals():  # how a shell reports a signal
+    if 128 < status < 160:  # how a shell reports a signal
         status = 128 - status
     exceptions = EXCEPTION.findall("\n".join(lines[-_KEPT_LINES:]))
     if exceptions and status > 0 and status != 127:

@@ -97,7 +97,8 @@ def _for_package(error: str, installed: _Installed) -> Remedy | None:
             and not _BUILD.fullmatch(package.name)
             and installed.packages.keys().isdisjoint({package.name, *package.rivals})
         ):
-            return Remedy(f"{module} comes from {package.name}", (package.name,))
+            why = f"{module} is not installed" if module == package.name else f"{module} comes from {package.name}"
+            return Remedy(why, (package.name,))
     return None
 
 
