@@ -190,7 +190,7 @@ def stated(folder):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("Needs tensorflow 2.3.0, and Python 3.8+.", ["tensorflow 2.3.0", "python 3.8+"]),
+        ("Needs tensorflow\xa02.3.0, and Python 3.8+.", ["tensorflow 2.3.0", "python 3.8+"]),
         ("pip install tensorflow-gpu==1.12 keras>=2.2", ["tensorflow 1.12", "keras 2.2+"]),
         ("- **TensorFlow**: 2.9 or later\n| Keras | 2.x |", ["tensorflow 2.9+", "keras 2"]),
         ("![](https://a.example/badge/Python-3.10%2B-blue)", ["python 3.10+"]),

@@ -86,7 +86,7 @@ class Tree:
         if len(data) > limit:
             self.note_file(f"Read only up to the limit of {limit >> 20} MiB", file)
         text = data.decode(guess_encoding(data) or "utf-8", "replace")
-        return text.replace("\0", "").replace("\r\n", "\n").replace("\r", "\n")
+        return text.replace("\0", "").replace("\N{NO-BREAK SPACE}", " ").replace("\r\n", "\n").replace("\r", "\n")
 
     def _walk(self) -> None:
         waiting: deque[tuple[str, _Rules, bool]] = deque([("", (), False)])
