@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from tfsetup.model.base import numbers
+from tfsetup.model.hints import Hints
 from tfsetup.model.machine import Gpu, Machine
 from tfsetup.model.plan import Backend, CudaStack, Obstacle, Rejection
 from tfsetup.model.records import PlanRecord
@@ -42,6 +43,7 @@ class PlannerInput:
     missing_python: MissingPython = "download"
     rejections: tuple[Rejection, ...] = ()
     newer_patches: tuple[str, ...] = ()  # those that the index has and the recipes lack
+    hints: Hints = field(default_factory=Hints)
     nearest_recipe: str | None = None  # where `recipes` has only a stand-in, the minor release that it comes from
 
     @property

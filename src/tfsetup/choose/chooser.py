@@ -7,6 +7,7 @@ from packaging.version import Version
 
 from tfsetup.accelerators.known import accelerator_of
 from tfsetup.choose.choice import Choice, plan_choice
+from tfsetup.choose.first_plan import first_plan, with_any_release
 from tfsetup.choose.inputs import Inputs
 from tfsetup.choose.resolver import Resolver
 from tfsetup.choose.search import Search
@@ -14,8 +15,11 @@ from tfsetup.choose.sources.resolved import Resolve
 from tfsetup.environment.venv import CondaEnvironment
 from tfsetup.model.base import minor_of
 from tfsetup.model.errors import NothingFits, RetryWith, Step, TfsetupError
+from tfsetup.model.hints import Loosened
 from tfsetup.model.plan import Backend, Rejection
+from tfsetup.model.proof import Remedy
 from tfsetup.packages.conflict import ResolutionConflict
+from tfsetup.packages.uv_failures import BuildFailed
 from tfsetup.plan.planner import USE_THE_CPU
 from tfsetup.request.options import without_gpu_options
 
@@ -29,8 +33,9 @@ class Chooser:
 
     def plan(self) -> Choice:
         """The candidate that `next` starts from, without asking the index. Raises NothingFits if there is none."""
-        choice = plan_choice(self.inputs, self._rejections)
-        plan = choice.plan
+        # A stack that has failed is no reason to leave the project's file.
+        choice = (plan_choice if self._backend else first_plan)(self.inputs, self._rejections)
+        self.inputs, plan = choice.inputs, choice.plan
         stack = plan.stack.name if plan.stack else None
         # --allow-unsupported can bring back one that has failed.
         has_failed = any(
@@ -64,11 +69,74 @@ class Chooser:
         if rejection.code == "verification-failed":
             self._backend = choice.plan.backend
 
+    def cure(self, failed: Choice, remedy: Remedy, *, is_for_check: bool) -> Choice | None:
+        """The next candidate, for a project's code that has failed. None if the remedy cannot be had."""
+        from tfsetup.choose.cure import cures
+
+        options = cures(failed, remedy, is_for_check=is_for_check) if isinstance(failed.source, Resolve) else ()
+        for inputs, rejections in options:
+            choice = self._next_with(inputs, rejections)
+            is_as_meant = choice and not (rejections and minor_of(choice.plan.tensorflow) not in remedy.releases)
+            if choice and is_as_meant and choice.plan.backend == failed.plan.backend and choice.plan != failed.plan:
+                return self._adopt(choice)
+        return None
+
+    def without_inferred(self) -> Choice | None:
+        """None if there are no such packages."""
+        folder = self.inputs.folder
+        if not (folder and (lines := [line for line in folder.added_lines if folder.now(line)])):
+            return None
+        changes = dict.fromkeys(lines, Loosened("", "the verification failed with them"))
+        choice = self._next_with(self.inputs.with_folder(folder.with_changes(changes)))
+        return choice and self._adopt(choice)
+
+    def without_build(self, error: BuildFailed) -> Choice | None:
+        """For a source that fails only when it is installed. None unless the folder's lines can do without it."""
+        from tfsetup.choose.mend import after_failed_build
+
+        folder = self.inputs.folder
+        if folder is None or error.package in (*folder.own, *folder.unbuildable):
+            return None
+        choice = self._next_with(self.inputs.with_folder(after_failed_build(folder, error)))
+        return choice and self._adopt(choice)
+
+    def _next_with(self, inputs: Inputs, rejections: tuple[Rejection, ...] = ()) -> Choice | None:
+        try:
+            return Chooser(inputs, self._resolver, self._lasting_rejections() + rejections).next()
+        except (NothingFits, BuildFailed):
+            return None
+
+    def _adopt(self, choice: Choice) -> Choice:
+        self.inputs, self._rejections = choice.inputs, choice.source.rejections
+        return choice
+
+    def _lasting_rejections(self) -> tuple[Rejection, ...]:
+        """Those that other requirements would not change."""
+        return tuple(each for each in self._rejections if each.code in ("verification-failed", "check-failed"))
+
     def _search(self, first: Choice) -> Choice:
         search = Search(self._resolver)
-        if found := search.best(first):
+        found = search.strictly(first)
+        if first.inputs.folder:
+            found = self._search_with_folder(first, found)
+        if found := found or search.relaxed(first):
             return found
+        if unbound := with_any_release(first.inputs):
+            self.inputs = unbound
+            return self.next()
         raise explain_failed_search(first, search)
+
+    def _search_with_folder(self, first: Choice, found: Choice | None) -> Choice | None:
+        """A line that nobody has vouched for is loosened sooner than compiled."""
+        from tfsetup.choose.mend import Mender, without_doubles
+
+        inputs = without_doubles(found) if found else Mender(self._resolver, first).run()
+        while inputs:
+            found = Search(self._resolver).best(plan_choice(inputs, first.source.rejections))
+            inputs = without_doubles(found) if found else None
+        if found:
+            self.inputs = found.inputs
+        return found
 
     def _resolve(self, choice: Choice) -> Choice:
         try:

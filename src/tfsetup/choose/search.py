@@ -39,13 +39,18 @@ class Search:
 
     def best(self, first: Choice) -> Choice | None:
         """Any candidate that resolves as it is comes before one that needs a compiler or a waived limit."""
+        return self.strictly(first) or self.relaxed(first)
+
+    def strictly(self, first: Choice) -> Choice | None:
         if below := self._skip_to_fresh_packages(first):
             found = self._walk(below, strict=True)
             if found and not found.warnings:
                 return found
         self._failures = []
-        if found := self._walk(first, strict=True):
-            return found
+        return self._walk(first, strict=True)
+
+    def relaxed(self, first: Choice) -> Choice | None:
+        """After `strictly` has failed."""
         has_conda_lines = bool(first.request.sources.from_conda)
         for failure in self._failures:
             if failure.error.can_relax if isinstance(failure.error, ResolutionConflict) else has_conda_lines:
@@ -165,8 +170,12 @@ def _rejection_of(error: TfsetupError, release: str | None, python: str) -> Reje
 
 def _unpinned_names(choice: Choice, plan: Plan) -> set[str]:
     """The user's packages that should be recent. Those that the recipe pins or limits follow the release."""
+    if plan.period:
+        return set()
     names = {name_of(line) for line in plan.requirements if "==" not in line.partition(";")[0] or "*" in line}
     names -= {*plan.all_packages, *(limit.package for limit in plan.limits)}
+    if folder := choice.inputs.folder:  # nobody has asked for these, so they do not hold the release back
+        names -= set(map(name_of, folder.added_lines))
     if not choice.inputs.options.upgrade:
         names -= choice.state.packages.keys()  # they stay as they are installed
     return names

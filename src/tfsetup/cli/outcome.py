@@ -12,12 +12,15 @@ from tfsetup.environment.venv import Venv
 from tfsetup.install.candidate import Outcome
 from tfsetup.install.workflow import install, preview
 from tfsetup.model.base import Value
-from tfsetup.model.errors import Step
+from tfsetup.model.errors import CheckFailed, Step
 from tfsetup.model.machine import Machine
 from tfsetup.model.progress import Progress
+from tfsetup.model.proof import Remedy
 from tfsetup.model.records import PlanRecord, State
 from tfsetup.model.report import Finding, Report
 from tfsetup.request.options import InstallOptions
+
+_LINES_OF_A_FAILED_CHECK = 15
 
 
 class OutcomeResult(Value, frozen=True):
@@ -37,7 +40,7 @@ def run_install(venv: Venv, options: InstallOptions, machine: Machine, progress:
     if dry_run:
         outcome = preview(venv, options, machine, progress)
     else:
-        outcome = install(venv, options, machine, progress, _explain_failure)
+        outcome = install(venv, options, machine, progress, _explain_failure, _find_remedy)
     return dataclasses.replace(outcome, plan=placed_in(outcome.plan, outcome.venv))
 
 
@@ -45,6 +48,12 @@ def _explain_failure(venv: Venv, machine: Machine, report: Report) -> tuple[Find
     from tfsetup.tools.doctor.examine import explain_failure  # slow to import, and most installs pass
 
     return explain_failure(venv, machine, report)
+
+
+def _find_remedy(output: str, venv: Venv, machine: Machine) -> Remedy | None:
+    from tfsetup.tools.doctor.remedy import remedy_for
+
+    return remedy_for(output, venv, machine)
 
 
 def finish_install(
@@ -55,7 +64,7 @@ def finish_install(
     keys["venv"] = outcome.venv.root
     result, report = kind(**keys), outcome.verify
     if report is None or report.ok:
-        finish(result, show, as_json=as_json)
+        finish(result, show, as_json=as_json, error=_check_error(outcome))
         return
 
     def show_failure() -> None:
@@ -67,3 +76,12 @@ def finish_install(
     if fix:
         error.steps.append(fix)
     finish(result, show_failure, as_json=as_json, error=error)
+
+
+def _check_error(outcome: Outcome) -> CheckFailed | None:
+    check = outcome.proof.check if outcome.proof else None
+    if check is None or check.ok:
+        return None
+    end = "\n".join(check.output.splitlines()[-_LINES_OF_A_FAILED_CHECK:])
+    message = f"the check failed: {check.error}\n{end}"
+    return CheckFailed("check-failed", message, f"{outcome.venv.root} has the best of what was tried.")

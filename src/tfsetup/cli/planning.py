@@ -1,5 +1,6 @@
 """What the commands that plan an install share: reading their options, and showing a plan."""
 
+import dataclasses
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,19 +12,23 @@ from typer import Option
 from tfsetup.accelerators.known import accelerator_of
 from tfsetup.cli.options import MachineFiles, RequestOptions, SettingsOptions, VenvFolder
 from tfsetup.cli.output import say, say_prose
-from tfsetup.environment.venv import Venv
-from tfsetup.model.base import minor_of, span
+from tfsetup.environment.project_venvs import is_home_or_root
+from tfsetup.environment.venv import Venv, choose_venv
+from tfsetup.model.base import minor_of, numbers, span
+from tfsetup.model.errors import BadInput, RetryWith
 from tfsetup.model.records import PlanRecord, RejectedRecord
 from tfsetup.model.request import DEVICE_VARIABLES, Request
 from tfsetup.payload.startup import ROOT_PLACEHOLDER
 from tfsetup.recipes.gpus import parse_gpu
+from tfsetup.request.found import read_leniently
 from tfsetup.request.machines import read_machine
 from tfsetup.request.options import InstallOptions
 from tfsetup.request.project import venv_of, with_project
 from tfsetup.request.requirements import RequirementList
 from tfsetup.request.values import parse_driver, parse_python, parse_release, refuse_together
 
-NoProject = Annotated[bool, Option("--no-project", help="Ignore [tool.tfsetup] and tfsetup.lock.")]
+NoProject = Annotated[bool, Option("--no-project", help="Ignore the folder's files and code.")]
+LOOSEN = RetryWith("Or let tfsetup loosen or drop the lines that fail", ("--loosen",))
 
 
 @dataclass(frozen=True)
@@ -37,12 +42,27 @@ class VenvOptions:
     reset_options: Annotated[
         bool, Option("--reset-options", help="Take no omitted option from the venv's manifest.")
     ] = False
+    project: Annotated[
+        Path | None, Option("--project", metavar="DIR", help="Read this folder. The default venv is then DIR/.venv.")
+    ] = None
     no_project: NoProject = False
+    loosen: Annotated[bool, Option("--loosen", help="Loosen or drop the lines of -r files that fail.")] = False
+
+    def chosen_venv(self) -> Venv:
+        refuse_together({"--project": self.project, "--no-project": self.no_project})
+        if self.project and not os.path.isdir(self.project):
+            raise BadInput("bad-path", f"--project {self.project}: that is not a folder", "Name the project's folder.")
+        return choose_venv(self.venv or (self.project and self.project / ".venv"), may_be_new=True)
 
 
 def read_options(wanted: RequestOptions, settings: SettingsOptions, where: VenvOptions) -> InstallOptions:
+    loose_file = None
+    if where.loosen and wanted.requirement_files:
+        loose_file = read_leniently(Path(), wanted.requirement_files, wanted.extras or ())
+        wanted = dataclasses.replace(wanted, requirement_files=None, extras=None)
     return InstallOptions(
         request=parse_request(wanted, settings),
+        loose_file=loose_file,
         machines=tuple(read_machine(path) for path in where.machine or ()),
         recipe_folders=tuple(Path(os.path.abspath(folder)) for folder in wanted.recipes or ()),
         upgrade=where.upgrade,
@@ -64,6 +84,9 @@ def parse_request(options: RequestOptions, settings: SettingsOptions) -> Request
     wanted = RequirementList(options.extras or ())
     for path in options.requirement_files or ():
         wanted.add_file(path)
+    release = None if options.tf is None else parse_release(options.tf)
+    if release is not None:
+        wanted.give_way_to(release)
     for text in options.with_ or ():
         wanted.add_argument(text)
     for location in options.editables or ():
@@ -71,7 +94,7 @@ def parse_request(options: RequestOptions, settings: SettingsOptions) -> Request
     return replace(
         wanted.as_request(),
         target=options.target,
-        tensorflow=None if options.tf is None else parse_release(options.tf),
+        tensorflow=release,
         python=None if options.python is None else parse_python(options.python),
         only_wheels=options.only_wheels,
         assume_gpus=tuple(parse_gpu(text) for text in options.assume_gpu or ()),
@@ -85,11 +108,25 @@ def parse_request(options: RequestOptions, settings: SettingsOptions) -> Request
 
 
 def in_project(venv: Venv, options: InstallOptions, where: VenvOptions) -> tuple[Venv, InstallOptions]:
-    """Adds the project of the working folder to `options`. If no venv was named, the project's venv is used."""
+    """Adds the project and its folder to `options`. If no venv was named, the project's venv is used."""
     if where.no_project:
         return venv, options
-    options = with_project(options)
-    return (venv_of(options.project, None) if options.project and where.venv is None else venv), options
+    named = where.project and Path(os.path.realpath(where.project))
+    options = with_project(options, named)
+    if options.project and not (where.venv or named):
+        venv = venv_of(options.project, None)
+    folder = named or _folder_of(venv, options)
+    return venv, dataclasses.replace(options, folder=folder, is_folder_named=bool(named))
+
+
+def _folder_of(venv: Venv, options: InstallOptions) -> Path | None:
+    """The working folder, or that of its [tool.tfsetup], if the venv lies directly in it."""
+    folder = venv.root.parent
+    here = (Path.cwd(), options.project.file.parent if options.project else Path.cwd())
+    # In tfsetup's own clone, bootstrap.py installs TensorFlow for the user and not for tfsetup.
+    is_own_clone = Path(os.path.realpath(__file__)).is_relative_to(folder / "src" / "tfsetup")
+    is_here = any(folder == Path(os.path.realpath(each)) for each in here)
+    return folder if is_here and not is_own_clone and not is_home_or_root(folder) else None
 
 
 def placed_in(plan: PlanRecord, venv: Venv) -> PlanRecord:
@@ -115,8 +152,9 @@ def show_reasons(plan: PlanRecord, *remarks: str) -> None:
 def show_rejected(candidates: tuple[RejectedRecord, ...]) -> None:
     releases_by_reason: dict[str, list[str]] = {}
     for rejected in candidates:
-        releases_by_reason.setdefault(rejected.reason, []).insert(0, minor_of(rejected.tensorflow))
+        releases_by_reason.setdefault(rejected.reason, []).append(minor_of(rejected.tensorflow))
     for reason, releases in releases_by_reason.items():
+        releases.sort(key=numbers)
         say_prose(f"Not {span(releases)}: {'each' if len(releases) > 1 else 'it'} {reason}.", "  - ")
 
 

@@ -17,15 +17,18 @@ _SECONDS_FOR_POETRY = 60
 
 def is_project_folder(folder: Path) -> bool:
     """Never the home folder or a file system's root, whatever lies there."""
-    if folder in (Path(os.path.realpath(os.path.expanduser("~"))), folder.parent):
-        return False
-    return any(os.path.lexists(folder / name) for name in _SIGNS_OF_A_PROJECT)
+    return not is_home_or_root(folder) and any(os.path.lexists(folder / name) for name in _SIGNS_OF_A_PROJECT)
 
 
-def find_project_file() -> Path | None:
+def is_home_or_root(folder: Path) -> bool:
+    return folder in (Path(os.path.realpath(os.path.expanduser("~"))), folder.parent)
+
+
+def find_project_file(start: Path | None = None) -> Path | None:
     """The nearest pyproject.toml, if it may have [tool.tfsetup]. A repository or a venv ends the search."""
     with contextlib.suppress(OSError):
-        for folder in (Path.cwd(), *Path.cwd().parents):
+        start = start or Path.cwd()
+        for folder in (start, *start.parents):
             if os.path.isfile(file := folder / FILE_NAME):
                 # A file that this user may not read is taken to have no such table.
                 content = read_input(file, "project file") if os.access(file, os.R_OK) else b""

@@ -19,8 +19,10 @@ from tfsetup.install.stage import build_stage
 from tfsetup.install.verification import Explain, Verdict, verify_install
 from tfsetup.model.base import map_strings
 from tfsetup.model.errors import InstallFailed
+from tfsetup.model.hints import Scan
 from tfsetup.model.plan import Rejection
 from tfsetup.model.progress import Progress
+from tfsetup.model.proof import Trial
 from tfsetup.model.records import AttemptRecord, Manifest, PlanRecord, State, attempt_record
 from tfsetup.model.report import Finding, Report
 
@@ -37,6 +39,12 @@ class Outcome:
     kept_old_venv: bool = False  # because the new one failed its verification
     kernel: Path | None = None
     attempts: tuple[AttemptRecord, ...] = ()
+    trials: tuple[Trial, ...] = ()
+    proof: Trial | None = None  # the one that was kept
+
+    @property
+    def scan(self) -> Scan | None:
+        return self.plan.scan
 
 
 class VenvChanged(Exception):
@@ -69,6 +77,10 @@ class Staged:
     changes: tuple[str, ...]
     manifest: Manifest
     progress: Progress
+
+    @property
+    def venv(self) -> Venv:
+        return self.transaction.stage
 
     def verify(self, explain: Explain) -> Verdict:
         if not self.choice.inputs.options.verify:

@@ -88,9 +88,9 @@ def check_not_own_venv(venv: Venv) -> None:
         )
 
 
-def check_no_project_owns(venv: Venv) -> None:
+def check_no_project_owns(venv: Venv, folder: Path | None = None) -> None:
     """For a venv that the user did not name."""
-    if project := find_managed_project([Path.cwd(), venv.root.parent]):
+    if project := find_managed_project([folder or Path.cwd(), venv.root.parent]):
         raise BadInput(
             "project-owns-venv",
             f"{project.lock_file} is here, and `{project.tool} sync` would undo what tfsetup puts in its venv",
@@ -102,12 +102,12 @@ def check_no_project_owns(venv: Venv) -> None:
         )
 
 
-def unnamed_target(venv: Venv, options: InstallOptions) -> Venv:
+def unnamed_target(venv: Venv, options: InstallOptions, folder: Path | None) -> Venv:
     """The venv to use if the user named none. It is refused if tfsetup, uv or Poetry owns its packages."""
     if options.hooks_only and not venv.exists:  # uv and Poetry work from any folder of their project
         project = find_managed_project([Path.cwd(), *Path.cwd().parents])
         return choose_venv(project.find_venv()) if project else venv
     if not merge_request(options, venv.read_manifest()).hooks_only:
         check_not_own_venv(venv)
-        check_no_project_owns(venv)
+        check_no_project_owns(venv, folder)
     return venv

@@ -17,7 +17,7 @@ from tfsetup.environment.venv import Venv
 from tfsetup.model.machine import Machine
 from tfsetup.model.plan import Rejection, failed_verification
 from tfsetup.model.progress import Progress
-from tfsetup.model.records import Manifest, PlanRecord, State
+from tfsetup.model.records import Manifest, State
 from tfsetup.model.report import Finding, Report
 
 # Finds the causes of a failure, while the venv that failed is still there.
@@ -36,7 +36,7 @@ def verify_install(venv: Venv, manifest: Manifest, progress: Progress, explain: 
     plan = manifest.plan
     accelerator = accelerator_of(plan) if plan.gpus_present else CPU
     expected_gpus = chosen_gpu_count(manifest) or len(plan.gpus) or None
-    report = _verify_plan(venv, plan, accelerator, progress, expected_gpus, None)
+    report = _verify_plan(venv, manifest, accelerator, progress, expected_gpus, None)
     for check in report.warnings:
         progress.warn(f"the check `{check.name}` failed on {check.device}: {check.detail}\n{check.fix}".strip())
     if report.ok:
@@ -49,14 +49,14 @@ def verify_existing(
 ) -> tuple[Accelerator, Report]:
     """`seconds` is for each check, and None leaves the default."""
     accelerator = CPU if cpu_only else accelerator_of(manifest.plan)
-    report = _verify_plan(venv, manifest.plan, accelerator, progress, chosen_gpu_count(manifest), seconds)
+    report = _verify_plan(venv, manifest, accelerator, progress, chosen_gpu_count(manifest), seconds)
     _record(venv, manifest, accelerator, report, progress)
     return accelerator, report
 
 
 def _verify_plan(
     venv: Venv,
-    plan: PlanRecord,
+    manifest: Manifest,
     accelerator: Accelerator,
     progress: Progress,
     expected_gpus: int | None,
@@ -66,6 +66,9 @@ def _verify_plan(
     from tfsetup.verify.imports import named_packages
     from tfsetup.verify.runner import SECONDS_WHILE_COMPILING, verify_venv
 
+    # Of a folder's packages, only those that its code imports matter, and the proof tries them.
+    found = manifest.request.folder.lines if manifest.request.folder else ()
+    plan = replace(manifest.plan, requirements=tuple(line for line in manifest.plan.requirements if line not in found))
     # A plan enlarges the driver's cache where the driver has to compile TensorFlow's kernels.
     driver_compiles = accelerator.is_gpu and "CUDA_CACHE_MAXSIZE" in plan.env
     return verify_venv(

@@ -1,6 +1,7 @@
 """The install: choose, stage and verify, then commit the candidate or reject it."""
 
 import contextlib
+import dataclasses
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,23 +17,32 @@ from tfsetup.install import interpreter
 from tfsetup.install.candidate import Outcome, VenvChanged, staged
 from tfsetup.install.changes import changes_for
 from tfsetup.install.guards import check_target, conda_advice
+from tfsetup.install.trials import FindRemedy, Trials
 from tfsetup.install.verification import Explain, rejection_for
 from tfsetup.model.errors import NothingFits
 from tfsetup.model.machine import Machine
 from tfsetup.model.plan import Rejection
 from tfsetup.model.progress import Progress
+from tfsetup.packages.uv_failures import BuildFailed
 from tfsetup.plan.pythons import how_to_get_python
 from tfsetup.request.options import InstallOptions
 
 _MOST_CANDIDATES = 3
 
 
-def install(venv: Venv, options: InstallOptions, machine: Machine, progress: Progress, explain: Explain) -> Outcome:
+def install(
+    venv: Venv,
+    options: InstallOptions,
+    machine: Machine,
+    progress: Progress,
+    explain: Explain,
+    find_remedy: FindRemedy | None = None,
+) -> Outcome:
     outcome = None
     while outcome is None:  # it goes round only if another tfsetup changes the venv meanwhile
         Transaction(venv).recover_if_needed(progress)
         with _chooser_for(venv, options, machine, progress) as chooser, contextlib.suppress(VenvChanged):
-            outcome = _install_best_candidate(venv, chooser, progress, explain)
+            outcome = _install_best_candidate(venv, chooser, Trials(chooser, find_remedy, progress), progress, explain)
     if outcome.state == "failed" or not (outcome.changed or options.kernel is not None):
         return outcome
     from tfsetup.install.kernel import with_kernel, without_dead_kernel
@@ -42,17 +52,26 @@ def install(venv: Venv, options: InstallOptions, machine: Machine, progress: Pro
     return with_kernel(outcome, options.kernel, progress)
 
 
-def _install_best_candidate(venv: Venv, chooser: Chooser, progress: Progress, explain: Explain) -> Outcome:
+def _install_best_candidate(
+    venv: Venv, chooser: Chooser, trials: Trials, progress: Progress, explain: Explain
+) -> Outcome:
     _refuse_missing_python(chooser)
     choice = chooser.next()
     while True:
         choice, python = _with_python(chooser, choice, progress)
-        with staged(venv, choice, python, progress) as candidate:
-            verdict = candidate.verify(explain)
-            rejection = rejection_for(choice, verdict)
-            following = _next_choice(chooser, choice, rejection, progress) if rejection else None
-            if following is None:
-                return candidate.commit(verdict, rejection)
+        try:
+            with staged(venv, choice, python, progress) as candidate:
+                verdict = candidate.verify(explain)
+                rejection = rejection_for(choice, verdict)
+                following = _next_choice(chooser, choice, rejection, progress) if rejection else None
+                following = following or trials.following(choice, candidate.venv, verdict)
+                if following is None:
+                    outcome = candidate.commit(verdict, rejection)
+                    return dataclasses.replace(outcome, trials=tuple(trials.done), proof=trials.kept)
+        except BuildFailed as error:
+            if (following := chooser.without_build(error)) is None:
+                raise
+            progress.warn(f"{error.summary}. Trying without it.")
         choice = following
 
 

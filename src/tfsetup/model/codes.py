@@ -98,6 +98,7 @@ ErrorCode = Literal[
     "bundle-damaged",
     "bundle-does-not-fit",
     "cannot-roll-back",
+    "check-failed",
     "command-not-found",
     "conda-base",
     "conda-owned",

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from tfsetup.model.base import Value, minor_of
 from tfsetup.model.codes import Code
 from tfsetup.model.errors import Step
+from tfsetup.model.hints import Period, Scan
 from tfsetup.model.machine import Gpu
 from tfsetup.model.requirement import TENSORFLOW_BUILDS, satisfies
 
@@ -122,6 +123,9 @@ class Plan(Value, frozen=True):
     reasons: tuple[Reason, ...] = ()
     rejections: tuple[Rejection, ...] = ()  # of the newer releases
     warnings: tuple[str, ...] = ()
+    scan: Scan | None = None
+    period: Period | None = None
+    unbuildable: tuple[str, ...] = ()  # their sources have failed to build
 
     @property
     def build_names(self) -> frozenset[str]:

@@ -18,6 +18,15 @@ class CheckRun(Value, frozen=True):
     output: str = ""  # its end, as printable text
 
 
+class Trial(Value, frozen=True):
+    """How the code did in one candidate."""
+
+    tensorflow: str
+    python: str
+    misses: tuple[Miss, ...] = ()
+    check: CheckRun | None = None
+
+
 class Remedy(Value, frozen=True):
     why: str  # as in "cv2 comes from opencv-python"
     packages: tuple[str, ...] = ()  # requirements to add

@@ -4,6 +4,7 @@ from typing import Final, Literal
 
 from tfsetup.model.base import Value
 from tfsetup.model.errors import fix_text
+from tfsetup.model.hints import Scan
 from tfsetup.model.machine import Gpu, Machine
 from tfsetup.model.plan import Backend, Constraint, CudaStack, Plan, PlannedAddOn, PlannedBuild, Rejection
 from tfsetup.model.report import Report
@@ -59,6 +60,7 @@ class PlanRecord(Value, frozen=True):
     add_ons: tuple[PlannedAddOn, ...] = ()
     waived_limits: tuple[Constraint, ...] = ()
     qualified: bool = True
+    scan: Scan | None = None
 
     @property
     def build_names(self) -> frozenset[str]:
@@ -88,6 +90,7 @@ def plan_record(plan: Plan) -> PlanRecord:
         add_ons=plan.add_ons,
         waived_limits=plan.waived_limits,
         qualified=plan.qualified,
+        scan=plan.scan,
     )
 
 

@@ -10,6 +10,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from tfsetup.model.base import Dotted, Value, map_strings
+from tfsetup.model.hints import FolderRecord
 from tfsetup.model.machine import Gpu
 from tfsetup.model.redact import without_credentials, without_login
 from tfsetup.payload.startup import ROOT_PLACEHOLDER
@@ -130,6 +131,7 @@ class Request(Value, frozen=True):
     listed: tuple[str, ...] = ()  # the packages that files name, with all their ties; for this run only
     project_keys: tuple[str, ...] = ()  # the keys of [tool.tfsetup] that gave values; a removed key drops its value
     project_lines: tuple[str, ...] = ()  # the requirements and constraints that came from the project
+    folder: FolderRecord | None = None  # None if the project's folder has never been read
 
 
 def device_environment(devices: tuple[str, ...] | None) -> dict[str, str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.specifiers import SpecifierSet
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
@@ -127,6 +127,32 @@ def allows_python(specifier: str, minor: str) -> bool:
 @functools.cache
 def satisfies(version: str, specifier: SpecifierSet | str) -> bool:
     return SpecifierSet(str(specifier)).contains(version, prereleases=True)
+
+
+def exact_version(line: str) -> str | None:
+    """The dotted numbers that a line pins, as in "2.3.1" or "2.3"."""
+    requirement = parse_named(line)
+    clauses = (clause for clause in requirement.specifier if clause.operator in ("==", "===")) if requirement else ()
+    pins = (re.match(r"[0-9]{1,9}(\.[0-9]{1,9})+", clause.version) for clause in clauses)
+    return next((pin[0] for pin in pins if pin), None)
+
+
+def without_version(line: str) -> str:
+    requirement = parse_named(line)
+    assert requirement is not None
+    extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
+    return f"{requirement.name}{extras}{f'; {requirement.marker}' if requirement.marker else ''}"
+
+
+def contradicts(line: str, versions: str) -> bool:
+    """Whether the line allows none of `versions`. For `--tf latest`, which is empty, any upper bound counts."""
+    requirement = parse_named(line)
+    try:
+        return (
+            requirement is not None and (requirement.specifier & SpecifierSet(versions or ">=999")).is_unsatisfiable()
+        )
+    except InvalidSpecifier:  # an installed package may have any text as its version
+        return False
 
 
 def in_short(names: Iterable[str], most: int = 12) -> str:

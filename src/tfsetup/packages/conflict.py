@@ -19,6 +19,8 @@ class ResolutionConflict(NothingFits):
         super().__init__("requirements-clash", message, fix)
         self.requirements = requirements  # the user's requirements and packages that take part
         self.uv_output = failure.explanation if failure else ""
+        self.packages = failure.packages if failure else set(map(name_of, requirements))
+        self.unknown_packages = failure.unknown_packages if failure else []
         self.depends_on_python = bool(failure and failure.depends_on_python)
         self.can_relax = False  # whether a resolution that is not strict would have gone on
 

@@ -11,6 +11,7 @@ from tfsetup.model.redact import redact
 from tfsetup.model.request import Request, Sources, Tie
 from tfsetup.model.requirement import (
     applies,
+    exact_version,
     in_short,
     local_path,
     name_of,
@@ -24,6 +25,7 @@ from tfsetup.packages.conflict import describe_conflict, refuse_broken_requireme
 from tfsetup.packages.hashes import on_default_index, with_given_hashes, with_hashes
 from tfsetup.packages.lock import Lock, LockEntry, metadata_of
 from tfsetup.packages.ownership import EMPTY_VENV, InstalledConstraints
+from tfsetup.packages.period import Cutoff
 from tfsetup.packages.published import describe_conda_changes, fitted_to_index, has_compiled_wheels, look_up
 from tfsetup.packages.uv import UvResolver
 from tfsetup.packages.uv_failures import UvFailure
@@ -59,7 +61,10 @@ class _Resolution:
         _refuse_overridden_ties(request.sources, self._resolver.uv.ties)
         self._only_wheels = bool(request.only_wheels) or not (plan.requirements or installed.re_resolve)
         kept = {name: pin for name, pin in installed.preferred.items() if name not in plan.build_names}
-        self._preferred = plan.packages | kept
+        self._preferred = plan.packages | (plan.period.preferred if plan.period else {}) | kept
+        # Old code uses much that NumPy has since removed. The recipe's other pins are qualified as a set.
+        pinned = (name_of(line) for line in (*plan.requirements, *plan.constraints) if exact_version(line))
+        self._cutoff = Cutoff(plan.period, {*plan.packages.keys() - {"numpy"}, "tensorflow", *kept, *pinned})
         self._lines = fitted_to_index(plan.requirements, request.sources.from_conda, default.uv.indexes)
         certain = set(map(name_of, plan.requirements)) | installed.staying.keys()
         self._add_ons = {add_on for add_on in plan.add_ons if add_on.package in certain and not add_on.versions}
@@ -71,7 +76,12 @@ class _Resolution:
 
     def run(self) -> Lock:
         while True:
-            answer = self._compile()
+            answer = self._compile(self._cutoff.options)
+            if isinstance(answer, UvFailure) and self._cutoff.day:
+                if not isinstance(undated := self._compile([]), UvFailure):
+                    self._cutoff.postpone(answer, self._plan.packages)
+                    continue
+                answer = undated
             if isinstance(answer, UvFailure):
                 self._learn_from(answer)
                 continue
@@ -85,7 +95,7 @@ class _Resolution:
         add_ons = (add_on for add_on in self._plan.add_ons if add_on in self._add_ons)
         return [need for add_on in add_ons for need in add_on.needs if need not in self._waived]
 
-    def _compile(self) -> tuple[LockEntry, ...] | UvFailure:
+    def _compile(self, options: list[str]) -> tuple[LockEntry, ...] | UvFailure:
         plan, installed = self._plan, self._installed
         limits = [*(limit for limit in plan.site_limits if limit not in self._waived), *self._needs]
         bounds = [*(f"{limit.package}{limit.versions}" for limit in limits), *_bounds(plan, installed), *self._foreign]
@@ -93,7 +103,7 @@ class _Resolution:
         for roots in self._roots_to_try():
             answer = self._resolver.compile(
                 roots,
-                self._options(),
+                self._options() + options,
                 bounds=bounds,
                 excluded=_excluded(plan, installed),
                 # uv looks for a preferred version on one index only, so what is required exactly is left out.
@@ -103,13 +113,15 @@ class _Resolution:
             if not isinstance(answer, UvFailure) or not answer.has_no_solution:
                 break
             # A pin that the index lacks is the index's fault, and no reason to leave the recipe.
-            if any(self._preferred[name] == pin and answer.lacks(name, pin) for name, pin in plan.packages.items()):
+            pins = {} if options else plan.packages
+            if any(self._preferred[name] == pin and answer.lacks(name, pin) for name, pin in pins.items()):
                 raise answer.error()
         return answer
 
     def _options(self) -> list[str]:
         plan, sources = self._plan, self._request.sources
-        options = build_options(plan, sources, only_wheels=self._only_wheels, as_wheels=self._as_wheels)
+        as_wheels = self._as_wheels.union(plan.unbuildable)
+        options = build_options(plan, sources, only_wheels=self._only_wheels, as_wheels=as_wheels)
         if sources.prereleases:
             options.append("--prerelease=allow")
         if sources.exclude_newer:  # it is for the user's packages, since a recipe's pins are qualified as a set
@@ -225,6 +237,8 @@ class _Resolution:
 
     def _notes(self) -> tuple[str, ...]:
         notes = describe_conda_changes(self._plan.requirements, self._lines)
+        if self._cutoff.day:
+            notes.append(f"Packages that nothing pins are those of {self._cutoff.day:%B %Y}, as far as they fit.")
         if self._built:
             notes.append(f"Built from source, for lack of a wheel: {in_short(self._built)}.")
         if locations := self._request.sources.locations:

@@ -130,6 +130,12 @@ _BUILD_FAILED = Cause(
 )
 
 
+class BuildFailed(InstallFailed):
+    def __init__(self, package: str, message: str, fix: str) -> None:
+        super().__init__("build-failed", message, fix)
+        self.package = package
+
+
 class UvFailure:
     """A run of uv that failed."""
 
@@ -187,6 +193,15 @@ class UvFailure:
         return re.findall(r"Wheels are required for `(.+?)`", self.output)
 
     @property
+    def packages_too_new(self) -> list[str]:
+        """Those whose later versions --exclude-newer has hidden."""
+        return re.findall(rf"`{_PACKAGE}` was filtered by", self.output)
+
+    @property
+    def lacks_upload_times(self) -> bool:
+        return "is missing an upload date" in self.output
+
+    @property
     def packages_with_wrong_hashes(self) -> list[str]:
         return re.findall(r"for `([\w.-]+)==", self.output) if self.cause.code == "hash-mismatch" else []
 
@@ -219,7 +234,7 @@ class UvFailure:
         message = "\n".join([f"{self.failed_build} {cause.summary}", *self._build_errors()])
         log = write_log("build", self.output)
         fix = f"{cause.fix}\nThe whole output is in {log}" if log else cause.fix
-        return InstallFailed(cause.code, redact(message), fix)
+        return BuildFailed(re.split(r"==| @", self.failed_build)[0], redact(message), fix)
 
     @cached_property
     def _error_text(self) -> str:

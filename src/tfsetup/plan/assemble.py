@@ -8,10 +8,11 @@ from tfsetup.accelerators.base import Accelerator, PlannerInput
 from tfsetup.model.base import numbers
 from tfsetup.model.plan import Constraint, Plan, PlannedAddOn, PlannedBuild, Reason, Rejection
 from tfsetup.model.request import settings_environment
-from tfsetup.model.requirement import OFFICIAL_BUILDS, other_requirements
-from tfsetup.plan.candidates import Candidate, features_of
-from tfsetup.plan.keras import keras_variables, with_keras
+from tfsetup.model.requirement import OFFICIAL_BUILDS, brings_keras_3, other_requirements
+from tfsetup.plan.candidates import Candidate, features_of, in_order
+from tfsetup.plan.keras import keras_variables, wants_keras_2, with_keras
 from tfsetup.plan.pythons import broken_patch, demanded_python, installed_pythons
+from tfsetup.plan.ranking import UNSUITABLE
 from tfsetup.plan.refusal import reason_against
 from tfsetup.plan.requirements import explain_requirements, is_old
 from tfsetup.recipes.schema import AddOn, Build, Feature
@@ -23,7 +24,8 @@ def assemble(
     request, build, fit = inputs.request, chosen.build, chosen.fit
     assert build is not None
     features = features_of(chosen.recipe, inputs, chosen.python)
-    newer = candidates[: candidates.index(chosen)]
+    candidates = in_order(candidates, inputs)
+    newer = [candidate for candidate in candidates[: candidates.index(chosen)] if UNSUITABLE not in candidate.obstacles]
     is_assumed = inputs.described or request.assume_gpus or request.assume_driver
     keras = keras_variables(inputs) if "legacy-keras" in features else {}
     packages = _packages(chosen, build, inputs, features)
@@ -86,6 +88,8 @@ def _reasons(chosen: Candidate, newer: list[Candidate], inputs: PlannerInput) ->
     if chosen.version != chosen.recipe.version:
         text = f"The recipe was qualified with {chosen.recipe.version}; a pin moves if this patch needs that."
         yield Reason("packages", text)
+    if wants_keras_2(inputs) and brings_keras_3(chosen.version):
+        yield Reason("packages", "tf-keras gives it Keras 2, both as tf.keras and as keras.")
     yield _python_reason(chosen, newer, inputs)
     yield from _pythons_passed_over(chosen, inputs)
     build = chosen.build
@@ -112,7 +116,11 @@ def _release_reason(chosen: Candidate, newer: list[Candidate], inputs: PlannerIn
     if version != chosen.recipe.version:
         return Reason("release", f"TensorFlow {version} is the patch that you asked for.")
     # It says "tested", because the index may have a later release that a plan cannot know of.
-    return Reason("release", f"TensorFlow {version} is the newest tested release{' that fits' if newer else ''}.")
+    why, hints = f"is the newest tested release{' that fits' if newer else ''}", inputs.hints
+    if hints.release:
+        why = "suits the code" if chosen.recipe.minor == hints.release else "is the best for the code that fits"
+    evidence = () if inputs.request.tensorflow is not None else hints.evidence
+    return Reason("release", " ".join([f"TensorFlow {version} {why}.", *evidence]))
 
 
 def _python_reason(chosen: Candidate, newer: list[Candidate], inputs: PlannerInput) -> Reason:
@@ -156,6 +164,9 @@ def _warnings(chosen: Candidate, inputs: PlannerInput) -> tuple[str, ...]:
         else f"TensorFlow {chosen.version} is unsupported here: {obstacle.reason}."
         for obstacle in chosen.obstacles
     ]
+    if chosen.recipe.minor in inputs.hints.unsuitable:
+        suits = f"{inputs.hints.release or 'A later release'} has them"
+        warnings.append(f"TensorFlow {chosen.version} lacks names that the code uses. {suits}.")
     if inputs.nearest_recipe:
         warnings.append(f"This release is unqualified: it has no recipe, and follows {inputs.nearest_recipe}'s.")
     if is_old(chosen.version):

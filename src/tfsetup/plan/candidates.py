@@ -1,7 +1,7 @@
 """Checks each release's builds against every rule."""
 
 import itertools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tfsetup.accelerators.base import Accelerator, ExistingVenv, Fit, GpuHost, Hosts, PlannerInput, glibc_obstacle
 from tfsetup.accelerators.cuda.fit import binds
@@ -14,6 +14,7 @@ from tfsetup.model.request import Request
 from tfsetup.model.requirement import name_of
 from tfsetup.plan.keras import keras_obstacle, wants_tf_keras
 from tfsetup.plan.pythons import choose_python
+from tfsetup.plan.ranking import UNSUITABLE, rank
 from tfsetup.plan.requirements import choose_patch, clashes, is_old, other_build_named
 from tfsetup.recipes.schema import Build, Feature, Platform, Recipe, Recipes
 
@@ -46,7 +47,19 @@ def assess_all(inputs: PlannerInput, accelerator: Accelerator, hosts: Hosts) -> 
     """The best build of each minor release, starting with the newest."""
     on_platform = (recipe.on(inputs.platform) for recipe in inputs.recipes.releases)
     by_minor = itertools.groupby(on_platform, lambda recipe: recipe.minor)
-    return [_assess_release(list(recipes), inputs, accelerator, hosts) for _, recipes in by_minor]
+    candidates = [_assess_release(list(recipes), inputs, accelerator, hosts) for _, recipes in by_minor]
+    unsuitable = inputs.hints.unsuitable if inputs.hints.is_binding else frozenset()
+    # Hints choose only among the releases that the user allows.
+    if all(candidate.excluded or candidate.recipe.minor in unsuitable for candidate in candidates):
+        return candidates
+    return [
+        replace(candidate, obstacles=(UNSUITABLE,)) if candidate.recipe.minor in unsuitable else candidate
+        for candidate in candidates
+    ]
+
+
+def in_order(candidates: list[Candidate], inputs: PlannerInput) -> list[Candidate]:
+    return sorted(candidates, key=lambda candidate: rank(candidate.recipe.minor, inputs))
 
 
 def assess_installed(recipes: Recipes, machine: Machine, venv: ExistingVenv, gpu: Gpu | None = None) -> Candidate:
@@ -155,10 +168,11 @@ def _platform_obstacles(platform: Platform, machine: Machine) -> list[Obstacle]:
 
 
 def best(candidates: list[Candidate], inputs: PlannerInput) -> Candidate | None:
-    """The newest candidate without obstacles. Failing that, the newest that only breaks an add-on's limit.
+    """The first candidate without obstacles. Failing that, the first that only breaks an add-on's limit.
 
     --allow-unsupported permits a rejected one, and does not prefer it.
     """
+    candidates = in_order(candidates, inputs)
     usable = [candidate for candidate in candidates if not candidate.hard_obstacles]
     add_ons = {obstacle.add_on for candidate in usable for obstacle in candidate.obstacles}
     for candidate in usable:

@@ -8,12 +8,16 @@ from tfsetup.model.requirement import KERAS_BUILDS, brings_keras_3, name_of
 
 
 def wants_tf_keras(inputs: PlannerInput) -> bool:
-    return bool(inputs.request.legacy_keras) or inputs.request.keras == 2
+    return bool(inputs.request.legacy_keras) or wants_keras_2(inputs)
+
+
+def wants_keras_2(inputs: PlannerInput) -> bool:
+    return inputs.request.keras == 2 or inputs.hints.keras_2
 
 
 def keras_variables(inputs: PlannerInput) -> dict[str, str]:
     """For a plan with tf-keras. TensorFlow reads the first, and the hook reads the second."""
-    return {"TF_USE_LEGACY_KERAS": "1"} | ({"TFSETUP_KERAS": "2"} if inputs.request.keras == 2 else {})
+    return {"TF_USE_LEGACY_KERAS": "1"} | ({"TFSETUP_KERAS": "2"} if wants_keras_2(inputs) else {})
 
 
 def keras_obstacle(release: str, pinned: Collection[str], inputs: PlannerInput) -> Obstacle | None:

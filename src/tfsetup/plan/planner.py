@@ -1,7 +1,9 @@
-"""Chooses the accelerator, and then the newest release that fits it."""
+"""Chooses the accelerator, and then the best release that fits it."""
 
 import contextlib
 import dataclasses
+
+from msgspec.structs import replace
 
 from tfsetup.accelerators.base import Accelerator, GpuHost, Hosts, PlannerInput
 from tfsetup.accelerators.cuda.hosts import WSL2_STEPS
@@ -62,12 +64,26 @@ def _plan_for_either(inputs: PlannerInput, gpu: Accelerator) -> Plan:
         if refusal.code == "requirements-clash":  # the GPU is never given up for a package
             refusal.steps.append(USE_THE_CPU)
             raise
+        if isinstance(refusal, NoReleaseFits) and (other := _gpu_plan_without_hints(inputs, gpu)):
+            warning = (
+                f"The GPU is not used: no release that the code can run on supports it.\n{_with_gpu(other).text()}"
+            )
+            return replace(on_cpu, warnings=(*on_cpu.warnings, warning))
         return on_cpu
     newest = best(assess_all(inputs, CPU, ()), inputs) if is_old(plan.tensorflow) else None
     if newest is None or is_old(newest.version):
         return plan
     why = "The CPU is used because only old releases can use this GPU."
     return _plan_for_cpu(inputs, why, _with_gpu(plan))
+
+
+def _gpu_plan_without_hints(inputs: PlannerInput, gpu: Accelerator) -> Plan | None:
+    """None unless it is the project's code that rules out the GPU."""
+    if inputs.hints.unsuitable:
+        with contextlib.suppress(NothingFits):
+            hints = replace(inputs.hints, is_binding=False)
+            return _plan_for_gpu(dataclasses.replace(inputs, hints=hints), gpu, demanded=False)
+    return None
 
 
 def _is_windows_with_gpu(inputs: PlannerInput) -> bool:
@@ -84,7 +100,8 @@ def _plan_for_windows(inputs: PlannerInput, gpu: Accelerator) -> Plan:
         if newest and is_old(newest.version):
             return _fall_back_to_cpu(inputs, refusal, _USE_WSL2)
         return _plan_for_cpu(inputs, why, _USE_WSL2)
-    if newest is None or newest.recipe.minor == minor_of(plan.tensorflow):
+    is_old_code = newest and inputs.hints.release and is_old(newest.version)
+    if newest is None or is_old_code or newest.recipe.minor == minor_of(plan.tensorflow):
         return plan
     return _plan_for_cpu(inputs, why, _with_gpu(plan), _USE_WSL2)
 
@@ -114,6 +131,9 @@ def _plan_for_demanded_gpu(inputs: PlannerInput, gpu: Accelerator) -> Plan:
     except NothingFits as refusal:
         if inputs.machines[0].os == "windows" and isinstance(refusal, NoReleaseFits):
             _add_way_to_wsl2(refusal)
+        if other := _gpu_plan_without_hints(inputs, gpu):
+            refusal.message += "\n" + " ".join(["The code cannot run on a later release.", *inputs.hints.evidence])
+            refusal.steps.append(RetryWith("To change the code yourself", ("--tf", minor_of(other.tensorflow))))
         if refusal.code != "no-such-device" and best(assess_all(inputs, CPU, ()), inputs):
             refusal.steps.append(USE_THE_CPU)
         refusal.steps = refusal.steps or [SEE_THE_RECIPES]

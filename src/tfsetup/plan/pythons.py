@@ -1,7 +1,10 @@
 """Chooses a release's Python, and says how to get one that is missing."""
 
+import datetime
+
 from tfsetup.accelerators.base import PlannerInput
 from tfsetup.model.base import minor_of, span
+from tfsetup.model.hints import day_of_wheels
 from tfsetup.model.plan import Obstacle
 from tfsetup.model.requirement import allows_python
 from tfsetup.recipes.schema import Recipe
@@ -68,18 +71,23 @@ def choose_python(recipe: Recipe, supported: list[str], inputs: PlannerInput) ->
 
 
 def _best_of(recipe: Recipe, allowed: list[str], inputs: PlannerInput) -> tuple[str, Obstacle | None]:
-    """The preferred one that is installed, or else the newest."""
+    """The preferred one that is installed, or else the newest. Old code prefers the Python of its day."""
     open_ones = [python for python in allowed if not _ruled_out(recipe, python, inputs)]
     if not open_ones:
         return allowed[-1], _ruled_out(recipe, allowed[-1], inputs)
     allowed, installed = open_ones, installed_pythons(inputs)
+    day = inputs.hints.days.get(recipe.minor)
     if suitable := [python for python in installed or () if python in allowed]:
-        return suitable[0], None
+        return (_of_its_day(suitable, day) if day else suitable[0]), None
     if inputs.missing_python != "refuse" or installed is None:
-        return allowed[-1], None
+        return (_of_its_day(allowed, day) if day else allowed[-1]), None
     reason = f"needs Python {span(allowed)}; none is installed, and uv cannot download one"
     fix = how_to_get_python(allowed[-1], inputs.machines[0].os, f"Python {span(allowed)}")
     return allowed[-1], Obstacle("no-python", reason, fix)
+
+
+def _of_its_day(pythons: list[str], day: datetime.date) -> str:
+    return min(pythons, key=lambda python: (day_of_wheels(python) > day, abs(day_of_wheels(python) - day)))
 
 
 def how_to_get_python(version: str, system: str, wanted: str = "it") -> str:

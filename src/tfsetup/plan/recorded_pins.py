@@ -42,7 +42,7 @@ def has_dropped_lines(old: Request, new: Request) -> bool:
 
 def _has_same_parts(manifest: Manifest, plan: Plan, request: Request) -> bool:
     def features(of: Request) -> tuple[bool, bool]:
-        return bool(of.tensorboard), bool(of.legacy_keras)
+        return bool(of.tensorboard), bool(of.legacy_keras) or of.keras == 2
 
     return manifest.plan.backend == plan.backend and features(manifest.request) == features(request)
 

@@ -18,6 +18,7 @@ from tfsetup.packages.lock import Lock, LockMetadata
 
 if TYPE_CHECKING:
     from tfsetup.packages.project_lock import ProjectLock
+    from tfsetup.request.found import FoundFile
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,10 @@ class InstallOptions:
     verify: bool = True
     retry: bool = True  # with the next candidate, after a failed verification
     kernel: str | None = None  # "" for the default name
+    folder: Path | None = None  # the project's, to be read
+    is_folder_named: bool = False  # by --project
+    loose_file: "FoundFile | None" = None  # the files after -r, under --loosen
+    check: str | None = None
 
 
 _Options = TypeVar("_Options", Request, Settings)
@@ -109,6 +114,33 @@ def merge_request(options: InstallOptions, manifest: Manifest | None) -> MergedR
         index_url=options.index_url or stored.index_url,
         cache_dir=options.cache_dir or stored.cache_dir,
         hooks_only=stored.hooks_only if options.hooks_only is None else options.hooks_only,
+    )
+
+
+def without_folder_lines(request: Request, options: InstallOptions) -> Request:
+    """A line that the user or the project now gives too is no longer the folder's."""
+    given = (options.request, options.project.request if options.project else Request())
+    lines = set(request.folder.lines if request.folder else ())
+    if options.loose_file:  # as after -r, its lines replace the stored ones for the same packages
+        names = set(map(name_of, options.loose_file.request.requirements))
+        lines |= {*request.constraints, *(line for line in request.requirements if name_of(line) in names)}
+    lines -= {line for other in given for line in other.requirements + other.constraints}
+    return replace(
+        request,
+        requirements=tuple(line for line in request.requirements if line not in lines),
+        constraints=tuple(line for line in request.constraints if line not in lines),
+    )
+
+
+def with_folder_lines(own: Request, found: Request) -> Request:
+    """`found` names none of the packages that `own` does."""
+    merged = _merge(InstallOptions(found), own)
+    return replace(
+        merged,
+        constraints=tuple(dict.fromkeys(own.constraints + found.constraints)),
+        python_range=own.python_range or found.python_range,
+        notes=own.notes + found.notes,
+        listed=own.listed + found.listed,
     )
 
 
@@ -233,6 +265,10 @@ def _without_packages(stored: Request, lock: LockMetadata) -> Request:
         own = {*stored.requirements, *stored.constraints} - {*stored.project_lines}
         lines = lock.requirements + lock.constraints
         stored = replace(stored, project_lines=tuple(line for line in lines if line not in own))
+    if stored.folder and stored.folder.lines:  # and so are the folder's
+        own = {*stored.requirements, *stored.constraints} - {*stored.folder.lines}
+        lines = tuple(line for line in lock.requirements + lock.constraints if line not in own)
+        stored = replace(stored, folder=replace(stored.folder, lines=lines))
     return replace(stored, requirements=(), constraints=(), tensorboard=None, legacy_keras=None, keras=None)
 
 

@@ -15,8 +15,10 @@ from tfsetup.request.options import InstallOptions, Project
 from tfsetup.system.files import read_user_text
 
 
-def find_project(*, hooks_only: bool | None = None, with_lock: bool = True) -> Project | None:
-    file = find_project_file()
+def find_project(
+    start: Path | None = None, *, hooks_only: bool | None = None, with_lock: bool = True
+) -> Project | None:
+    file = find_project_file(start)
     return read_project(file, hooks_only=hooks_only, with_lock=with_lock) if file else None
 
 
@@ -51,9 +53,9 @@ def venv_of(project: Project | None, named: Path | None) -> Venv:
     return venv
 
 
-def with_project(options: InstallOptions) -> InstallOptions:
-    """With the project that the working folder is in, if there is one."""
-    project = find_project(hooks_only=options.hooks_only)
+def with_project(options: InstallOptions, folder: Path | None = None) -> InstallOptions:
+    """With the project that `folder` or the working folder is in, if there is one."""
+    project = find_project(folder, hooks_only=options.hooks_only)
     if project is None:
         return options
     if project.lock:

@@ -16,12 +16,14 @@ from tfsetup.model.request import Request, Sources, Tie, joined_order
 from tfsetup.model.requirement import (
     OFFICIAL_BUILDS,
     URL,
+    contradicts,
     in_short,
     local_path,
     logical_lines,
     name_of,
     parse_named,
     url_of,
+    without_version,
 )
 from tfsetup.request.formats import conda
 from tfsetup.request.formats.declared import FIX, MAX_REQUIREMENTS, Declared, check_count, malformed
@@ -50,7 +52,7 @@ _ONE_SYSTEM_ONLY = {
 
 
 @dataclass(frozen=True)
-class _Origin:
+class Origin:
     place: str  # for messages
     folders: Sequence[Path]  # where relative paths start. The last is the file's own
     is_file: bool = True
@@ -60,6 +62,7 @@ class _Origin:
 @dataclass
 class RequirementList:
     extras: Sequence[str] = ()  # the extras and groups to take from the files that have them
+    start: Path = _WORKING_FOLDER  # of the relative paths in files
     requirements: list[str] = field(default_factory=list)
     constraints: list[str] = field(default_factory=list)
     sources: Sources = field(default_factory=Sources)
@@ -77,7 +80,7 @@ class RequirementList:
             raise BadInput("bad-requirement", f"--with {text!r} is not a requirement", "Give one package per --with.")
         if re.fullmatch(r"(.*[/\\])?(Pipfile|pyproject\.toml|\S+\.(txt|ya?ml))", text) and os.path.isfile(text):
             raise BadInput("bad-requirement", f"{text} is a list of packages, not a package", f"Write:  -r {text}")
-        self._add_line(text.strip(), _Origin("--with", [folder], is_file=False))
+        self._add_line(text.strip(), Origin("--with", [folder], is_file=False))
 
     def add_file(self, path: Path, *, as_constraint: bool = False) -> None:
         key = (Path(os.path.realpath(path)), as_constraint)
@@ -97,7 +100,15 @@ class RequirementList:
             self._add_declared(conda.read_specs((line for _, line in lines), path), path, as_constraint)
             return
         for number, line in lines:
-            self._add_line(line, _Origin(f"{path}, line {number}", [_WORKING_FOLDER, path.parent], True, as_constraint))
+            self._add_line(line, Origin(f"{path}, line {number}", [self.start, path.parent], True, as_constraint))
+
+    def give_way_to(self, release: str) -> None:
+        """--tf wins over the files' lines for TensorFlow, but for those with a hash or a URL."""
+        for lines in (self.requirements, self.constraints):
+            for index, line in enumerate(lines):
+                if name_of(line) in OFFICIAL_BUILDS and line not in self.sources.hashes and contradicts(line, release):
+                    lines[index] = without_version(line)
+                    self._notes.append(f"--tf wins over your file's {line}.")
 
     def as_request(self) -> Request:
         """With only the fields that files and requirements give."""
@@ -157,11 +168,11 @@ class RequirementList:
         return conda.read_environment(path) if path.suffix.lower() in (".yml", ".yaml") else None
 
     def _add_declared(self, declared: Declared, path: Path, as_constraint: bool) -> None:
-        origin = _Origin(str(path), [path.parent], as_constraint=as_constraint)
+        origin = Origin(str(path), [path.parent], as_constraint=as_constraint)
         for line in declared.lines:
             self._add_line(line.strip(), origin)
         for line in declared.constraints:
-            self._add_line(line, _Origin(origin.place, origin.folders, as_constraint=True))
+            self._add_line(line, Origin(origin.place, origin.folders, as_constraint=True))
         for line in declared.conda_lines:
             self._check_size(line, origin)
             self._conda_lines.append(normal_form(line, origin.place, origin.folders))
@@ -196,14 +207,14 @@ class RequirementList:
 
             self._add_rules(read_own_sources(file), file)
 
-    def _check_size(self, line: str, origin: _Origin) -> None:
+    def _check_size(self, line: str, origin: Origin) -> None:
         count = len(self.requirements) + len(self.constraints) + len(self._conda_lines)
         if len(line) > MAX_LINE_LENGTH or count >= MAX_REQUIREMENTS:
             limits = f"{MAX_REQUIREMENTS:,} requirements and {MAX_LINE_LENGTH:,} characters a line"
             fix = "Check that it is the right file."
             raise BadInput("too-many-requirements", f"{origin.place}: the limits are {limits}", fix)
 
-    def _add_line(self, line: str, origin: _Origin) -> None:
+    def _add_line(self, line: str, origin: Origin) -> None:
         self._check_size(line, origin)
         line = with_local_values(line)
         if not line.replace("\t", " ").isprintable():
@@ -220,7 +231,7 @@ class RequirementList:
         else:
             self.sources = with_options(self.sources, line, origin.place, origin.folders)
 
-    def _add_editable(self, location: str, origin: _Origin) -> None:
+    def _add_editable(self, location: str, origin: Origin) -> None:
         line = normal_form(location, origin.place, origin.folders, is_location=True)
         if line.startswith("file:"):
             line = f"-e {line}"
@@ -229,7 +240,7 @@ class RequirementList:
         self.requirements.append(line)
         self._add_sources_of_folder(line)
 
-    def _add_requirement(self, text: str, origin: _Origin) -> None:
+    def _add_requirement(self, text: str, origin: Origin) -> None:
         text, options = split_options(text)
         line = normal_form(text, origin.place, origin.folders)
         requirement = parse_named(line)

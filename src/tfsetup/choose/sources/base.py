@@ -119,7 +119,7 @@ class PackageSource(ABC):
             return False
         if (old.request.requirements, old.request.constraints) != (request.requirements, request.constraints):
             return False
-        if old.request.sources.rules != request.sources.rules:
+        if (old.request.sources.rules, old.request.keras) != (request.sources.rules, request.keras):
             return False
         # The full build can stand in for the small one, but not the other way round.
         if "tensorflow" in plan.packages and "tensorflow-cpu" in old.installed:
@@ -150,6 +150,7 @@ class PackageSource(ABC):
             missing_python=self.inputs.missing_python,
             rejections=rejections,
             newer_patches=self.newer_patches,
+            hints=self.inputs.hints,
         )
         return make_plan(planner_input)
 
@@ -178,10 +179,11 @@ class PackageSource(ABC):
         names = options.lock.versions if options.lock else state.packages
         # A full build may be using a system's CUDA on some other node, so only --cpu trades it for the small one.
         keeps_build = self.inputs.merged.request.target is None and "tensorflow-cpu" not in state.packages
+        may_move = self.inputs.may_move
         return ExistingVenv(
-            python=state.python,
+            python=None if may_move and not (state.venv and state.venv.has_fixed_python) else state.python,
             python_patch=self._python_patch(),
-            release=self._release(),
+            release=None if may_move else self._release(),
             keeps_release=not options.upgrade and options.request.tensorflow is None,
             distribution=min(self.inputs.recipes.distributions.intersection(names), key=len, default=None),
             keeps_full_build=keeps_build and "tensorflow" in state.packages,

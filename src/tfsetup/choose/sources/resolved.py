@@ -5,11 +5,13 @@ import dataclasses
 from msgspec.structs import replace
 
 from tfsetup.choose.sources.base import LockInputs, PackageSource
+from tfsetup.model.base import minor_of
 from tfsetup.model.errors import NothingFits
+from tfsetup.model.hints import Period, day_of_wheels
 from tfsetup.model.plan import Plan
 from tfsetup.model.records import Manifest
 from tfsetup.model.request import Request
-from tfsetup.model.requirement import OFFICIAL_BUILDS, TENSORFLOW_BUILDS, local_path, url_of
+from tfsetup.model.requirement import OFFICIAL_BUILDS, TENSORFLOW_BUILDS, local_path, parse_named, url_of
 from tfsetup.packages.direct_url import changed_sources, with_installed_commits
 from tfsetup.packages.lock import Lock, metadata_of
 from tfsetup.packages.resolve import resolve
@@ -25,7 +27,9 @@ class Resolve(PackageSource):
             self._refuse_to_replace_other_build()
         if request.tensorboard is None and manifest is None and not self.state.builds:
             request = replace(request, tensorboard=True)  # Keras's callback needs it
-        plan = self._plan_for_same_device(request)
+        plan = self._with_folder(self._plan_for_same_device(request), request)
+        if "TFSETUP_KERAS" in plan.env:  # also where only the code has asked for it
+            request = replace(request, keras=2)
         if manifest is None or manifest.hooks_only or self.options.upgrade:
             return request, plan
         plan = with_recorded_pins(plan, request, manifest, self.failures)
@@ -33,6 +37,19 @@ class Resolve(PackageSource):
             return request, plan
         already_relaxed = {limit.package for limit in manifest.plan.waived_limits}
         return request, with_add_ons(plan, manifest.installed, already_relaxed)
+
+    def _with_folder(self, plan: Plan, request: Request) -> Plan:
+        folder, hints, release = self.inputs.folder, self.inputs.hints, minor_of(plan.tensorflow)
+        if folder is None:
+            return plan
+        from tfsetup.choose.scan_report import with_scan
+
+        if (day := hints.days.get(release)) and not request.sources.exclude_newer:
+            typed = folder.own.difference(request.listed, TENSORFLOW_BUILDS)
+            keras = {"keras": hints.standalone_keras[release]} if release in hints.standalone_keras else {}
+            period = Period(max(day, day_of_wheels(plan.python)), tuple(filter(parse_named, sorted(typed))), keras)
+            plan = replace(plan, period=period if plan.requirements else None)
+        return with_scan(replace(plan, unbuildable=folder.unbuildable), folder, hints)
 
     def _refuse_to_replace_other_build(self) -> None:
         """A vendor's or nightly build may serve a GPU that no recipe can."""
@@ -59,7 +76,7 @@ class Resolve(PackageSource):
         if self.options.upgrade and (plan.requirements or not plan.qualified):
             return False
         old, given = manifest.request, self.options.request
-        sources = given.sources.without_credentials()
+        sources = (self.inputs.merged.request if self.inputs.folder else given).sources.without_credentials()
         has_new_hashes = not sources.hashes.items() <= old.sources.hashes.items()
         has_new_indexes = not set(sources.locations) <= set(old.sources.locations)
         is_stricter = given.only_wheels and not old.only_wheels

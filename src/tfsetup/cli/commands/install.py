@@ -1,8 +1,10 @@
+import contextlib
 import dataclasses
 import functools
 import itertools
 import os
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -22,25 +24,30 @@ from tfsetup.cli.options import (
 )
 from tfsetup.cli.outcome import OutcomeResult, finish_install, run_install
 from tfsetup.cli.output import say, say_prose
-from tfsetup.cli.planning import VenvOptions, headline, in_project, read_options, show_environment, show_reasons
+from tfsetup.cli.planning import LOOSEN, VenvOptions, headline, in_project, read_options, show_environment, show_reasons
 from tfsetup.cli.progress import showing_progress
 from tfsetup.detect.machine import detect_machine
 from tfsetup.environment.venv import (
     CondaEnvironment,
     Venv,
     active_conda_environment,
-    choose_venv,
     other_project_of_active_venv,
 )
 from tfsetup.install.candidate import Outcome
 from tfsetup.install.guards import check_target, unnamed_target
+from tfsetup.model.errors import TfsetupError
+from tfsetup.model.hints import Scan
+from tfsetup.model.proof import Trial
 from tfsetup.model.records import AttemptRecord
+from tfsetup.model.requirement import in_short
 from tfsetup.packages.conda_meta import conda_program
+from tfsetup.request.options import InstallOptions
 from tfsetup.request.project import with_lock_file
 from tfsetup.request.values import refuse_together
 from tfsetup.system.quoting import POWERSHELL, quote_powershell, quoted, users_shell
 
 _MOST_CHANGES_SHOWN = 12
+_MOST_MISSES_SHOWN = 4
 
 
 class _WithOptionalKernelName(TyperCommand):
@@ -58,6 +65,9 @@ COMMAND_CLASS = _WithOptionalKernelName
 class Result(OutcomeResult, frozen=True):
     kernel: Path | None
     attempts: tuple[AttemptRecord, ...]
+    scan: Scan | None
+    trials: tuple[Trial, ...]
+    proof: Trial | None
 
 
 def command(
@@ -72,6 +82,9 @@ def command(
         bool | None, Option("--hooks-only/--no-hooks-only", help="Leave the packages to the tool that owns the venv.")
     ] = None,
     kernel: Annotated[str | None, Option("--kernel", metavar="[NAME]", help="Register a Jupyter kernel.")] = None,
+    check: Annotated[
+        str | None, Option("--check", metavar="COMMAND", help="Your own test. A failure leads to another try.")
+    ] = None,
     with_driver: Annotated[bool, Option("--install-driver", help="Install the NVIDIA driver first.")] = False,
     dry_run: DryRun = False,
     no_verify: NoVerify = False,
@@ -87,10 +100,17 @@ def command(
     refuse_together({"--lock": lock, "--from": bundle, "--hooks-only": hooks_only})
     refuse_together({"--hooks-only": hooks_only}, {**choosing, "--python": wanted.python})
     refuse_together({"--install-driver": with_driver}, {"--cpu": wanted.cpu, "--dry-run": dry_run})
-    venv = choose_venv(where.venv, may_be_new=True)
+    reading = {"--project": where.project, "--loosen": where.loosen}
+    refuse_together({"--lock": lock, "--from": bundle, "--hooks-only": hooks_only}, reading)
+    if check is not None:
+        from tfsetup.verify.project import parse_check
+
+        refuse_together({"--check": True, "--dry-run": dry_run})
+        parse_check(check)
+    venv = where.chosen_venv()
     options = sources.applied_to(read_options(wanted, settings, where))
     options = dataclasses.replace(
-        options, hooks_only=hooks_only, verify=not no_verify, retry=not no_retry, kernel=kernel
+        options, hooks_only=hooks_only, verify=not no_verify, retry=not no_retry, kernel=kernel, check=check
     )
     if lock:
         options = with_lock_file(options, lock)
@@ -101,7 +121,7 @@ def command(
     else:
         venv, options = in_project(venv, options, where)
     if where.venv is None:
-        venv = unnamed_target(venv, options)
+        venv = unnamed_target(venv, options, where.project)
     if kernel:
         from tfsetup.environment.jupyter import kernel_id
 
@@ -116,12 +136,25 @@ def command(
 
     is_new = not venv.exists
     with showing_progress() as progress:
-        if where.venv is None and (other := other_project_of_active_venv()):
+        if where.venv is None and where.project is None and (other := other_project_of_active_venv()):
             progress.warn(f"The active venv belongs to the project in {other}, so {venv.root} is used.")
-        outcome = run_install(venv, options, machine, progress, dry_run=dry_run)
+        with _offering_to_loosen(options):
+            outcome = run_install(venv, options, machine, progress, dry_run=dry_run)
     show = _show_preview if dry_run else functools.partial(_show, is_new=is_new, is_named=bool(where.venv))
     fate = "was left as it was" if outcome.kept_old_venv else "is kept for inspection, marked as failed"
     finish_install(outcome, Result, lambda: show(outcome), as_json=as_json, fate=fate)
+
+
+@contextlib.contextmanager
+def _offering_to_loosen(options: InstallOptions) -> Iterator[None]:
+    try:
+        yield
+    except TfsetupError as error:
+        request = options.request
+        is_loosenable = error.code in ("requirements-clash", "build-failed", "no-recipe", "bad-requirement")
+        if is_loosenable and request.listed and not request.sources.hashes:
+            error.steps.append(LOOSEN)
+        raise
 
 
 def _show_preview(outcome: Outcome) -> None:
@@ -143,6 +176,8 @@ def _show(outcome: Outcome, *, is_new: bool, is_named: bool) -> None:
     show_reasons(plan, *([_changes_in_short(outcome.changes)] if outcome.changed and not is_new else []))
     say()
     say_prose(_verdict(outcome))
+    if outcome.proof:
+        _show_proof(outcome.proof, plan.scan)
     show_environment(f"In {outcome.venv.root}, with or without activation", plan)
     if outcome.kernel:
         say(f"\nThe Jupyter kernel is {outcome.kernel.name}")
@@ -151,6 +186,20 @@ def _show(outcome: Outcome, *, is_new: bool, is_named: bool) -> None:
     conda = None if is_named else active_conda_environment()
     if conda and conda.root != outcome.venv.root and conda.is_changeable:
         say(f"The active conda environment was not changed. To use that instead:\n  tfsetup install {conda.option}")
+
+
+def _show_proof(proof: Trial, scan: Scan | None) -> None:
+    if proof.check and proof.check.ok:
+        say("Your check passed.")
+    elif not (proof.check or proof.misses):
+        say("The code's imports work, and the names that it uses are there.")
+    # The summary has named these already.
+    explained = (*scan.unknown_imports, *scan.left_out) if scan else ()
+    misses = [miss for miss in proof.misses if miss.name not in explained]
+    for miss in misses[:_MOST_MISSES_SHOWN]:
+        say_prose(f"The code uses {miss.name}, which fails: {miss.error}", "warning: ", "yellow", stderr=True)
+    if rest := misses[_MOST_MISSES_SHOWN:]:
+        say_prose(f"These fail too: {in_short(miss.name for miss in rest)}.", "warning: ", "yellow", stderr=True)
 
 
 def _verdict(outcome: Outcome) -> str:

@@ -5,7 +5,8 @@ from msgspec.structs import replace
 from typer import Option
 
 from tfsetup.accelerators.cuda.wheels import cuda_family
-from tfsetup.choose.choice import Choice, plan_choice
+from tfsetup.choose.choice import Choice
+from tfsetup.choose.first_plan import first_plan
 from tfsetup.choose.inputs import inputs_for_any_machine
 from tfsetup.cli.options import Json, Packages, RequestOptions, SettingsOptions
 from tfsetup.cli.output import finish, say, say_prose
@@ -19,7 +20,6 @@ from tfsetup.cli.planning import (
     show_reasons,
 )
 from tfsetup.environment.state import VenvState, read_state
-from tfsetup.environment.venv import choose_venv
 from tfsetup.model.base import format_size
 from tfsetup.model.machine import platform_named
 from tfsetup.model.records import PlanRecord
@@ -46,11 +46,11 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Say what `install` would do and why. Needs no network and changes nothing."""
-    venv = choose_venv(where.venv, may_be_new=True)
+    venv = where.chosen_venv()
     venv, options = in_project(venv, read_options(wanted.with_packages(packages), settings, where), where)
     # For a machine from a file, ignore the venv in this folder unless the user named it.
     state = VenvState(venv) if options.machines and where.venv is None else read_state(venv)
-    plan = placed_in(_with_caveats(plan_choice(inputs_for_any_machine(options, state))), venv)
+    plan = placed_in(_with_caveats(first_plan(inputs_for_any_machine(options, state))), venv)
     show = _show_requirements if format_ is Format.REQUIREMENTS else _show
     finish(plan, lambda: show(plan), as_json=as_json)
 

@@ -1,0 +1,63 @@
+"""Turns the remedy for a failure of the project's code into the inputs that may give a better candidate."""
+
+import dataclasses
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from tfsetup.choose.choice import Choice
+from tfsetup.choose.inputs import Inputs
+from tfsetup.model.base import minor_of
+from tfsetup.model.hints import Loosened
+from tfsetup.model.plan import Rejection
+from tfsetup.model.proof import Remedy
+from tfsetup.model.requirement import brings_keras_3, name_of
+from tfsetup.scan.needs import is_provided
+
+
+def cures(failed: Choice, remedy: Remedy, *, is_for_check: bool) -> Iterator[tuple[Inputs, tuple[Rejection, ...]]]:
+    """The best first, each with what it rules out. Only the user's own check may change what a venv has."""
+    inputs, release = failed.inputs, minor_of(failed.plan.tensorflow)
+    if remedy.packages:
+        inputs = _with_packages(inputs, remedy.packages)
+        if not remedy.releases or release in remedy.releases:
+            yield inputs, ()
+            return
+    # The hints have weighed all the code's names already, so one of them moves only a release that they are against.
+    if not is_for_check and (failed.state.installed_release or release not in inputs.hints.unsuitable):
+        return
+    request = inputs.options.request
+    with_keras_2 = inputs.with_request(replace(request, keras=2))
+    may_have_keras_2 = remedy.keras_2 and brings_keras_3(release) and failed.request.keras is None
+    if release not in remedy.releases and (moved := _moved(inputs, release, remedy, is_for_check)):
+        yield moved, (Rejection("check-failed", "fails with the code", failed.plan.tensorflow),)
+    if may_have_keras_2:
+        yield with_keras_2, ()
+
+
+def _with_packages(inputs: Inputs, lines: tuple[str, ...]) -> Inputs:
+    """They are remembered as the user's own, and replace the folder's packages that have the same modules."""
+    request, names = inputs.options.request, set(map(name_of, lines))
+    inputs = inputs.with_request(replace(request, requirements=tuple(dict.fromkeys(request.requirements + lines))))
+    if folder := inputs.folder:
+        rivals = (line for line in folder.written_lines if is_provided(name_of(line), names - {name_of(line)}))
+        replaced = {line: Loosened("", f"{lines[0]} takes its place") for line in rivals if folder.may_change(line)}
+        inputs = inputs.with_folder(dataclasses.replace(folder, own=folder.own | names).with_changes(replaced))
+    return inputs
+
+
+def _moved(inputs: Inputs, release: str, remedy: Remedy, is_for_check: bool) -> Inputs | None:
+    """To the nearest release that has the remedy, and all the code's names if one has."""
+    hints, minors = inputs.hints, [recipe.minor for recipe in inputs.recipes.releases]
+    having = [minor for minor in minors if minor in remedy.releases]
+    suitable = [minor for minor in having if minor not in hints.unsuitable] or (having if is_for_check else [])
+    if not suitable:
+        return None
+    nearest = min(suitable, key=lambda minor: abs(minors.index(minor) - minors.index(release)))
+    hints = replace(
+        hints,
+        release=hints.release if hints.release in suitable else nearest,
+        unsuitable=frozenset(minors).difference(suitable),
+        evidence=(f"The code failed on {release}. {remedy.why}.",),
+    )
+    return dataclasses.replace(inputs, hints=hints, may_move=is_for_check)

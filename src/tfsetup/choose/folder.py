@@ -1,0 +1,169 @@
+"""A project's folder as an input: when it is read, and what has become of its lines."""
+
+import dataclasses
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tfsetup.environment.state import VenvState
+from tfsetup.model.errors import BadInput, RetryWith
+from tfsetup.model.facts import ProjectFacts
+from tfsetup.model.hints import FolderRecord, Hints, Loosened
+from tfsetup.model.redact import without_credentials
+from tfsetup.model.request import Request
+from tfsetup.model.requirement import TENSORFLOW_BUILDS, contradicts, local_path, name_of, url_of, without_version
+from tfsetup.request.found import FoundFile, read_leniently
+from tfsetup.request.options import InstallOptions, with_folder_lines, without_folder_lines
+from tfsetup.scan.folder import read_folder
+from tfsetup.scan.hints import hints_from
+from tfsetup.scan.needs import Needs, is_provided
+
+
+@dataclass(frozen=True)
+class Folder:
+    facts: ProjectFacts
+    needs: Needs
+    file: FoundFile
+    record: FolderRecord
+    own: frozenset[str] = frozenset()  # the packages that the user names. The folder has no say about them
+    unbuildable: tuple[str, ...] = ()
+    loosened: dict[str, Loosened] = field(default_factory=dict)
+
+    @property
+    def written_lines(self) -> list[str]:
+        """The file's requirements and constraints, as far as they count."""
+        request, ignored = self.file.request, self.own.union(self.record.unwanted)
+        return [line for line in (*request.requirements, *request.constraints) if name_of(line) not in ignored]
+
+    @property
+    def inferred_lines(self) -> list[str]:
+        """For the imports that no other line provides for, whether they are installed or not."""
+        requirements = self.file.request.requirements
+        # A package that was given up is not tried again, but another one with the same modules may be.
+        tried = {name_of(line) for line in requirements if not url_of(line)}.union(self.record.unwanted)
+        named = self.own.union(name_of(line) for line in requirements if self.now(line))
+        return [line for name, line in self.needs.lines.items() if name not in tried and not is_provided(name, named)]
+
+    @property
+    def left_out(self) -> list[str]:
+        """A file with hashes is meant to be complete, so nothing without one joins it."""
+        has_hashes = self.file.request.sources.hashes
+        return [line for line in self.inferred_lines if has_hashes or name_of(line) in self.needs.only_for_side_scripts]
+
+    @property
+    def added_lines(self) -> list[str]:
+        left_out = self.left_out
+        return [line for line in self.inferred_lines if line not in left_out]
+
+    @property
+    def names(self) -> frozenset[str]:
+        return frozenset({*map(name_of, self.file.request.requirements), *self.needs.lines, *self.record.unwanted})
+
+    def added_to(self, request: Request, options: InstallOptions) -> Request:
+        """The folder's lines of today replace those of the last install."""
+        file, written, added = self.file.request, set(self.written_lines), self.added_lines
+        requirements = [line for line in file.requirements if line in written] + added
+        found = replace(
+            file,
+            requirements=tuple(dict.fromkeys(filter(None, map(self.now, requirements)))),
+            constraints=tuple(line for line in file.constraints if line in written and line not in self.loosened),
+        )
+        # The lines of a file that the user named are remembered as the user's own.
+        lines = filter(None, map(self.now, added)) if options.loose_file else found.requirements + found.constraints
+        record = replace(
+            self.record,
+            lines=tuple(sorted(map(without_credentials, lines))),
+            loosened={without_credentials(line): change for line, change in self.loosened.items()},
+        )
+        return replace(with_folder_lines(without_folder_lines(request, options), found), folder=record)
+
+    def now(self, line: str) -> str:
+        """What stands for the line. Empty if it is dropped."""
+        return self.loosened[line].line if line in self.loosened else line
+
+    def is_imported(self, line: str) -> bool:
+        return name_of(line) in TENSORFLOW_BUILDS or is_provided(name_of(line), self.needs.lines)
+
+    def may_change(self, line: str) -> bool:
+        """Never a line with a hash, or one that is tied to a source."""
+        sources = self.file.request.sources
+        is_tied = url_of(line) or any(tie.package == name_of(line) for tie in sources.ties)
+        return not is_tied and line not in sources.hashes
+
+    def with_changes(self, changes: dict[str, Loosened]) -> "Folder":
+        return dataclasses.replace(self, loosened=self.loosened | changes)
+
+
+def open_folder(path: Path | None, options: InstallOptions, state: VenvState, merged: Request) -> tuple[Folder, Hints]:
+    """Without a `path`, it has only the files that --loosen is about."""
+    facts = read_folder(path) if path else ProjectFacts(Path.cwd())
+    own = without_folder_lines(merged, options)
+    record = _record_for(options, own)
+    file = options.loose_file or (_read_file(facts) if record.finds_file else FoundFile())
+    names = frozenset(map(name_of, own.requirements))
+    if not TENSORFLOW_BUILDS.isdisjoint(names):
+        names |= TENSORFLOW_BUILDS
+    folder = Folder(facts, Needs(facts.scripts), file, record, names)
+    lines = (*folder.written_lines, *folder.needs.lines.values())
+    kept = {line: change for line in lines if (change := record.loosened.get(without_credentials(line)))}
+    overruled = {line: _overruled(line, folder, own, options, state) for line in folder.written_lines}
+    folder = folder.with_changes(kept | {line: change for line, change in overruled.items() if change})
+    return folder, _hints(folder, own, options, state)
+
+
+def _hints(folder: Folder, own: Request, options: InstallOptions, state: VenvState) -> Hints:
+    """Without those that the options or the venv overrule."""
+    lines = (*own.requirements, *folder.written_lines)
+    hints = hints_from(folder.facts, folder.needs, lines)
+    if options.upgrade or own.tensorflow == "":
+        unsuitable = frozenset() if own.tensorflow == "" else hints.unsuitable
+        hints = replace(hints, release=None, days={}, unsuitable=unsuitable)
+    keeps_keras = state.installed_release and not options.upgrade and options.request.tensorflow is None
+    needs_keras_3 = any(name_of(line) == "keras" and contradicts(line, "<3") for line in lines)
+    is_decided = keeps_keras or needs_keras_3 or own.keras or own.legacy_keras is not None
+    return replace(hints, keras_2=False) if is_decided else hints
+
+
+def _record_for(options: InstallOptions, own: Request) -> FolderRecord:
+    """A line that failed is not tried again, until the release or the Python is chosen anew."""
+    record, given = own.folder or FolderRecord(), options.request
+    has_named_files = given.listed or options.loose_file or (options.project and options.project.request.listed)
+    return replace(
+        record,
+        loosened={} if options.upgrade or given.tensorflow is not None or given.python else record.loosened,
+        unwanted=tuple(sorted({*record.unwanted, *map(name_of, options.without)})),
+        finds_file=record.finds_file and not has_named_files,
+    )
+
+
+def _read_file(facts: ProjectFacts) -> FoundFile:
+    if facts.dependency_file is None:
+        return FoundFile()
+    try:
+        return read_leniently(facts.folder, [facts.folder / facts.dependency_file])
+    except BadInput as error:
+        error.steps.append(RetryWith("Or install TensorFlow without reading the folder", ("--no-project",)))
+        raise
+
+
+def _overruled(line: str, folder: Folder, own: Request, options: InstallOptions, state: VenvState) -> Loosened | None:
+    """The options win over the file. So does the venv, but for what the file itself has put there."""
+    name, manifest, path = name_of(line), state.manifest, local_path(url_of(line))
+    if path and not os.path.exists(path):
+        return Loosened("", "its path does not exist")
+    if not folder.may_change(line):
+        return None
+    if name in TENSORFLOW_BUILDS and own.tensorflow is not None:
+        is_against = contradicts(line, own.tensorflow)
+        return Loosened(without_version(line), "--tf asks for another release") if is_against else None
+    if name in TENSORFLOW_BUILDS:
+        followed = (old for old in folder.record.lines if name_of(old) in TENSORFLOW_BUILDS)
+        version = None if any(old != without_version(old) for old in followed) else state.installed_release
+    else:
+        is_the_users = name in state.packages and not (manifest and name in manifest.installed)
+        version = state.packages[name].version if is_the_users else None
+    if version and not options.upgrade and contradicts(line, f"=={version}"):
+        return Loosened(without_version(line), f"the venv keeps its {version} until --upgrade")
+    return None

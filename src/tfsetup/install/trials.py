@@ -1,0 +1,107 @@
+"""Tries the project's code in each verified candidate, asks for a better one where it fails, and keeps the best."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tfsetup.choose.choice import Choice
+from tfsetup.choose.chooser import Chooser
+from tfsetup.environment.venv import Venv
+from tfsetup.install.verification import Verdict
+from tfsetup.model.base import minor_of
+from tfsetup.model.machine import Machine
+from tfsetup.model.progress import Progress
+from tfsetup.model.proof import Miss, Remedy, Trial
+
+# Reads a failure's output, while the venv that it failed in is still there.
+FindRemedy = Callable[[str, Venv, Machine], Remedy | None]
+
+_MOST_TRIALS = 5
+
+
+@dataclass
+class Trials:
+    chooser: Chooser
+    find_remedy: FindRemedy | None
+    progress: Progress
+    done: list[Trial] = field(default_factory=list)
+    kept: Trial | None = None  # that of the best candidate
+    _best: Choice | None = None
+    _is_over: bool = False
+
+    def following(self, choice: Choice, venv: Venv, verdict: Verdict) -> Choice | None:
+        """The next candidate to stage. None if this one is to be committed."""
+        if self._is_over:
+            return None
+        if verdict.state == "failed":
+            return self._end_with_best() if self._best else self._without_inferred(verdict)
+        trial = self._try(choice, venv, verdict)
+        if trial is None:
+            return None
+        self.done.append(trial)
+        if self._is_better(trial, choice):
+            self.kept, self._best = trial, choice
+        may_go_on = self.chooser.inputs.options.retry and len(self.done) < _MOST_TRIALS
+        if may_go_on and (cured := self._cured(choice, trial, venv)):
+            return cured
+        return None if self._best is choice else self._end_with_best()
+
+    def _end_with_best(self) -> Choice | None:
+        self._is_over = True
+        self.progress.warn("That was no better. Going back to the best try.")
+        return self._best
+
+    def _without_inferred(self, verdict: Verdict) -> Choice | None:
+        """A package that nobody has asked for must not fail the install."""
+        checks = verdict.report.checks if verdict.report else ()
+        fails_on_cpu = any(check.failed and not check.device.startswith("GPU") for check in checks)
+        choice = self.chooser.without_inferred() if fails_on_cpu and self.chooser.inputs.options.retry else None
+        if choice:
+            self.progress.warn("The verification failed. Trying without the packages that only the code asks for.")
+        return choice
+
+    def _try(self, choice: Choice, venv: Venv, verdict: Verdict) -> Trial | None:
+        options, folder = choice.inputs.options, choice.inputs.folder
+        needs = folder.needs if folder and verdict.report else None  # a venv that has passed before is not tried again
+        if not (options.check or (needs and needs.modules)):
+            return None
+        from tfsetup.verify.project import find_misses, run_check
+
+        misses: tuple[Miss, ...] = ()
+        if needs and needs.modules:
+            self.progress.step("Trying the code's imports")
+            misses = find_misses(venv, needs.modules, needs.names, self.progress)
+        check = None
+        if options.check:
+            self.progress.step(f"Running {options.check}")
+            check = run_check(venv, options.check, options.folder or Path.cwd(), self.progress)
+        return Trial(choice.plan.tensorflow, choice.plan.python, misses, check)
+
+    def _is_better(self, trial: Trial, choice: Choice) -> bool:
+        best = self.kept
+        if best is None or (trial.check and trial.check.ok):
+            return True
+        if trial.check and best.check:
+            # Only a check that passes is worth the release of a venv that exists.
+            keeps_release = choice.state.installed_release is None or trial.tensorflow == best.tensorflow
+            return keeps_release and trial.check.error != best.check.error and len(trial.misses) <= len(best.misses)
+        return len(trial.misses) < len(best.misses)
+
+    def _cured(self, choice: Choice, trial: Trial, venv: Venv) -> Choice | None:
+        if trial.check:
+            errors = [] if trial.check.ok else [(trial.check.error, trial.check.output)]
+        else:
+            errors = [(miss.error, miss.error) for miss in trial.misses]
+        for error, output in errors:
+            remedy = self.find_remedy(output, venv, choice.inputs.machine) if self.find_remedy else None
+            if remedy and (cured := self.chooser.cure(choice, remedy, is_for_check=bool(trial.check))):
+                self.progress.warn(f"Try {len(self.done)}: {error}\n{remedy.why}. Trying {_news(choice, cured)}.")
+                return cured
+        return None
+
+
+def _news(before: Choice, after: Choice) -> str:
+    if minor_of(after.plan.tensorflow) != minor_of(before.plan.tensorflow):
+        return f"TensorFlow {after.plan.tensorflow}"
+    added = [line for line in after.plan.requirements if line not in before.plan.requirements]
+    return f"again with {', '.join(added) or 'Keras 2'}"

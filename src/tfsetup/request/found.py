@@ -1,0 +1,41 @@
+"""Reads a dependency file that nobody has vouched for. A line that is no requirement is set aside."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tfsetup.model.errors import BadInput
+from tfsetup.model.redact import redact
+from tfsetup.model.request import Request
+from tfsetup.request.requirements import Origin, RequirementList
+
+
+@dataclass(frozen=True)
+class FoundFile:
+    name: str | None = None
+    request: Request = field(default_factory=Request)
+    unreadable: tuple[str, ...] = ()  # its lines that are no requirements
+
+
+@dataclass
+class _LenientList(RequirementList):
+    unreadable: list[str] = field(default_factory=list)
+
+    def _add_line(self, line: str, origin: Origin) -> None:
+        try:
+            super()._add_line(line, origin)
+        except BadInput as error:
+            # Without a hash or an option, packages could come from elsewhere than the file says.
+            if error.code != "bad-requirement" or line.startswith("-") or "--hash" in line:
+                raise
+            self.unreadable.append(ascii(redact(line)[:200])[1:-1])
+
+
+def read_leniently(folder: Path, files: Iterable[Path], extras: Iterable[str] = ()) -> FoundFile:
+    """Relative paths in the files start from `folder`."""
+    wanted, files = _LenientList(tuple(extras), start=folder), list(files)
+    for file in files:
+        wanted.add_file(file)
+    name = ", ".join(Path(os.path.relpath(file, folder)).as_posix() for file in files)
+    return FoundFile(name, wanted.as_request(), tuple(wanted.unreadable))

@@ -1,0 +1,84 @@
+"""Ranks the releases for a project: by the names that its code uses, and then by its era."""
+
+import datetime
+from collections.abc import Iterable
+
+from tfsetup.model.base import numbers
+from tfsetup.model.facts import ProjectFacts
+from tfsetup.model.hints import Hints
+from tfsetup.model.requirement import brings_keras_3, in_short
+from tfsetup.scan.api_index import Api, apis, missing_names
+from tfsetup.scan.era import era_of, release_days
+from tfsetup.scan.needs import Needs
+
+# A few left-over scripts are no reason to take the rest of a project to another generation.
+_LEFT_OVER_SHARE = 0.2
+
+
+def hints_from(facts: ProjectFacts, needs: Needs, declared: Iterable[str]) -> Hints:
+    if not needs.programs:
+        return Hints()
+    era, releases = era_of(facts, declared), list(release_days())
+    day = facts.last_change.day if facts.last_change else datetime.date.today()
+    fit = _Fit(needs)
+    usual = {release: fit.best_keras(release, day) for release in releases}
+
+    def rank(release: str) -> tuple[float, int]:
+        is_far = _generation(release) != _generation(era.release)
+        cost = fit.broken[usual[release]] + is_far * _LEFT_OVER_SHARE * len(needs.programs)
+        return cost, abs(releases.index(release) - releases.index(era.release))
+
+    best = min(releases, key=rank)
+    keras_2 = not brings_keras_3(best)
+    with_tf_keras = {api.release: api for api in apis() if api.keras == "2" and keras_2}
+    evidence = [era.evidence]
+    if best != era.release:
+        lacking = fit.missing[usual[era.release]] - fit.missing[usual[best]]
+        evidence.append(f"It uses names that {era.release} lacks and {best} has: {_in_short(lacking)}.")
+    is_old_code = keras_2 and facts.last_change and facts.last_change.source != "uncommitted"
+    return Hints(
+        release=None if best == releases[-1] else best,
+        unsuitable=frozenset(
+            release for release, api in (usual | with_tf_keras).items() if fit.broken[api] > fit.broken[usual[best]]
+        ),
+        keras_2=keras_2,
+        standalone_keras={api.release: api.keras for api in usual.values() if api.keras},
+        days=_days(day) if is_old_code else {},
+        evidence=tuple(evidence),
+    )
+
+
+class _Fit:
+    """How well each Api serves the code. A name that none of them has is a typo, and does not count."""
+
+    def __init__(self, needs: Needs) -> None:
+        names = [name for name in (*needs.names, *needs.modules) if name.startswith(("tensorflow.", "keras."))]
+        missing = {api: set(missing_names(names, api)) for api in apis()}
+        typos = set.intersection(*missing.values())
+        self.missing = {api: lacking - typos for api, lacking in missing.items()}
+        self.broken: dict[Api, int] = {}
+        for api, lacking in self.missing.items():
+            files = {script.file for script in needs.scripts if not lacking.isdisjoint(script.names + script.imports)}
+            self.broken[api] = sum(
+                any(script.file in files for script in program) for program in needs.programs.values()
+            )
+
+    def best_keras(self, release: str, day: datetime.date) -> Api:
+        """Of the standalone ones that the release can have, the one of that day, unless another fits better."""
+        default, *variants = (api for api in apis() if api.release == release and api.keras != "2")
+        return min(variants or [default], key=lambda api: (self.broken[api], api.day > day, abs(api.day - day)))
+
+
+def _generation(release: str) -> tuple[int, bool]:
+    return numbers(release)[0], brings_keras_3(release)
+
+
+def _days(day: datetime.date) -> dict[str, datetime.date]:
+    """A release needs packages that are no older than itself. The oldest also stands in for all before it."""
+    oldest, *others = (release for release in release_days() if not brings_keras_3(release))
+    return {oldest: day} | {release: max(day, release_days()[release]) for release in others}
+
+
+def _in_short(names: Iterable[str]) -> str:
+    shortest = sorted(names, key=lambda name: (name.count("."), name))
+    return in_short((name.replace("tensorflow.", "tf.", 1) for name in shortest), 3)
