@@ -20,6 +20,11 @@ _PTH_FILE = "tfsetup.pth"
 _DRIVER_FOLDERS = (WSL_DRIVER_FOLDER, "/usr/local/nvidia/lib64", "/run/opengl-driver/lib")
 
 
+def _ending_with(program: str, call: str) -> str:
+    source = Path(payload.__file__).with_name(program).read_text("utf-8")
+    return f"{source}\n\n{call}\n"
+
+
 def _hook_files(venv: Venv, manifest: Manifest) -> dict[Path, str]:
     config = {
         "root": os.path.relpath(venv.root, venv.site_packages),
@@ -32,9 +37,11 @@ def _hook_files(venv: Venv, manifest: Manifest) -> dict[Path, str]:
         "private_nccl": None,
         **accelerator_of(manifest.plan).hook_config(venv.site_packages, library_folder(venv, manifest), manifest.plan),
     }
-    source = Path(payload.__file__).with_name("startup.py").read_text("utf-8")
+    source = _ending_with("startup.py", f"install({config!a})")
+    if manifest.plan.env.get("TFSETUP_KERAS") == "2":
+        source += _ending_with("keras_alias.py", "alias_keras()")
     return {
-        venv.site_packages / f"{STARTUP_MODULE}.py": f"{source}\n\ninstall({config!a})\n",
+        venv.site_packages / f"{STARTUP_MODULE}.py": source,
         venv.site_packages / _PTH_FILE: f"import {STARTUP_MODULE}\n",
         **activation_files(venv, manifest.plan.env),
     }

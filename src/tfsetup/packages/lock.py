@@ -22,6 +22,7 @@ from tfsetup.model.requirement import URL, is_marker, logical_lines
 from tfsetup.system.files import read_user_text
 
 _FORMAT: Final = 3
+_FORMAT_WITH_KERAS: Final = 4  # an older tfsetup would pass over that key, so it has to refuse the lock
 _HEADER = "# tfsetup-lock: "
 _STACK_HEADER = "# tfsetup-stack: TensorFlow's own NVIDIA wheels"
 # pip would put everything into one folder, so a wheel that another entry would overwrite is hidden from it.
@@ -35,7 +36,7 @@ _CONTINUATION = re.compile(r"\\[ \t]*\n")
 
 
 class LockMetadata(Value, frozen=True):
-    format: Literal[1, 2, 3]  # 2 has a private stack, and 3 has ties and overrides
+    format: Literal[1, 2, 3, 4]  # 2 has a private stack, 3 has ties and overrides, and 4 has `keras`
     backend: Backend
     tensorflow: str
     python: Dotted
@@ -48,6 +49,7 @@ class LockMetadata(Value, frozen=True):
     sources: Sources = Sources()
     only_wheels: bool | None = None
     qualified: bool = True
+    keras: Literal[2, 3] | None = None
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[0-9]+(\.[0-9]+){2}((rc|\.post|\.dev)[0-9]+)?", self.tensorflow):
@@ -99,7 +101,11 @@ class Lock:
 
     @property
     def text(self) -> str:
-        fields = msgspec.to_builtins(replace(self.metadata, format=_FORMAT))
+        fields = msgspec.to_builtins(
+            replace(self.metadata, format=_FORMAT_WITH_KERAS if self.metadata.keras else _FORMAT)
+        )
+        if self.metadata.keras is None:
+            del fields["keras"]
         fields["sources"] = msgspec.to_builtins(replace(self.metadata.sources.without_credentials(), hashes={}))
         header = _HEADER + msgspec.json.encode(fields).decode()
         usage = "# Install it with: tfsetup install --lock FILE"
@@ -147,6 +153,7 @@ def metadata_of(plan: Plan, request: Request) -> LockMetadata:
         sources=request.sources,
         only_wheels=request.only_wheels,
         qualified=plan.qualified,
+        keras=request.keras,
     )
 
 
@@ -190,7 +197,7 @@ def read_lock(path: Path) -> Lock:
     if header is None:
         raise BadInput("malformed-file", f"{path} is not a tfsetup lock: it has no `{_HEADER.strip()}` line", _FIX)
     metadata = decode(
-        parse_json(header[1], f"the header of {path}", _FIX), LockMetadata, str(path), _FIX, newest=_FORMAT
+        parse_json(header[1], f"the header of {path}", _FIX), LockMetadata, str(path), _FIX, newest=_FORMAT_WITH_KERAS
     )
     main, _, stack_text = text.partition(_STACK_HEADER)
     entries = parse_stored_entries(main, str(path), _FIX)

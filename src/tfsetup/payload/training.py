@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib
+import os
 from typing import Any, Callable, Iterator
 
 import numpy as np
@@ -182,6 +184,18 @@ def check_keras(device: str) -> str:
         with _naming("predict, after saving and loading"):
             compare(loaded.predict(_batch(inputs, targets), verbose=0), trained, product_tolerance(device))
     return f"loss fell from {before:.2f} to {after:.2f}; saved and loaded"
+
+
+def check_keras_2(device: str) -> str:
+    """The other checks train through tf.keras, so they hold for every spelling that gives the same classes."""
+    version = importlib.import_module("keras").__version__
+    if not version.startswith("2."):
+        legacy = os.environ.get("TF_USE_LEGACY_KERAS")
+        raise WrongResult(f"`import keras` gives Keras {version}, not Keras 2, with TF_USE_LEGACY_KERAS={legacy}")
+    for name in ("keras.layers", "tensorflow.keras.layers"):
+        if importlib.import_module(name).Dense is not tf.keras.layers.Dense:
+            raise WrongResult(f"{name} and tf.keras.layers are not the same Keras")
+    return f"`import keras` and tf.keras are both Keras {version}"
 
 
 def check_saved_model(device: str) -> str:

@@ -97,6 +97,8 @@ def _steps(devices: list[str], on_gpu: bool, imports: dict[str, list[str]]) -> l
     steps = [[name, device] for device in devices for name in names]
     if len(devices) > 1:
         steps.append(["all-reduce", ALL_GPUS])
+    if devices and os.environ.get("TFSETUP_KERAS") == "2":
+        steps.append(["keras-2", "CPU:0"])
     return steps + [[name, "CPU:0"] for name in imports]
 
 

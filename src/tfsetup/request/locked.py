@@ -24,6 +24,7 @@ from tfsetup.request.options import Project
 from tfsetup.system.files import parse_toml
 
 _KEYS = {"python_range": "requires-python", "cpu_only": "target"}
+_FIXED_KEYS = ("tf", "tensorboard", "legacy-keras", "keras")
 
 
 def locked_request(project: Project) -> LockedRequest:
@@ -37,6 +38,7 @@ def locked_request(project: Project) -> LockedRequest:
         constraints=portable_lines(request.constraints, folder),
         tensorboard=request.tensorboard is not False,
         legacy_keras=bool(request.legacy_keras),
+        keras=request.keras,
         only_wheels=bool(request.only_wheels),
         allow_unsupported=bool(request.allow_unsupported),
         cpu_only=request.target == "cpu",
@@ -110,7 +112,8 @@ def under_lock(project: Project) -> Project:
         project.request,
         tensorboard=locked.tensorboard,
         legacy_keras=locked.legacy_keras or None,
-        project_keys=tuple(dict.fromkeys((*project.request.project_keys, "tf", "tensorboard", "legacy-keras"))),
+        keras=locked.keras,
+        project_keys=tuple(dict.fromkeys((*project.request.project_keys, *_FIXED_KEYS))),
     )
     return dataclasses.replace(project, request=request)
 

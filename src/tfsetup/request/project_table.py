@@ -23,6 +23,7 @@ _SPELLED_OTHERWISE = {
     "dependencies": "with",
     "packages": "with",
 }
+_CHOICES = {"target": ' It is "auto", "gpu" or "cpu".', "keras": " It is 2 or 3."}
 
 
 class Table(msgspec.Struct, frozen=True, rename="kebab", omit_defaults=True):
@@ -36,6 +37,7 @@ class Table(msgspec.Struct, frozen=True, rename="kebab", omit_defaults=True):
     only_wheels: bool | None = None
     tensorboard: bool | None = None
     legacy_keras: bool | None = None
+    keras: Literal["2", "3"] | None = None
     assume_gpu: tuple[str, ...] = ()
     assume_driver: str | None = None
     allow_unsupported: bool | None = None
@@ -70,7 +72,7 @@ def parse_table(text: str, file: Path) -> tuple[Table | None, dict[str, Any]]:
         table = msgspec.convert(values, Table)
     except msgspec.ValidationError as error:
         problem, _, key = str(error).replace(" | null", "").partition(" - at `$.")
-        choices = ' It is "auto", "gpu" or "cpu".' if key == "target`" else ""
+        choices = _CHOICES.get(key.rstrip("`"), "")
         raise BadInput("bad-project-key", f"{file}: `{key} in [tool.tfsetup]: {problem}.{choices}", _FIX) from None
     if unknown := [name for name in table.platforms if name not in PLATFORMS]:
         message = f"{file}: `platforms` in [tool.tfsetup] has {unknown[0]!r}"
@@ -129,6 +131,8 @@ def _with_options(request: Request, table: Table) -> Request:
         raise BadInput("bad-python", f"--python {table.python[:80]!r} is not a version", fix)
     if table.target == "cpu" and (table.devices or table.assume_gpu or table.assume_driver):
         raise BadInput("bad-project-key", '--target is "cpu", and other keys name a GPU', "Remove one of them.")
+    if (table.keras, table.legacy_keras) in (("2", False), ("3", True)):
+        raise BadInput("bad-project-key", "--keras and --legacy-keras contradict each other", "Remove one of them.")
     return replace(
         request,
         target=None if table.target == "auto" else table.target,
@@ -137,6 +141,7 @@ def _with_options(request: Request, table: Table) -> Request:
         only_wheels=table.only_wheels,
         tensorboard=table.tensorboard,
         legacy_keras=table.legacy_keras,
+        keras=None if table.keras is None else 2 if table.keras == "2" else 3,
         assume_gpus=tuple(map(parse_gpu, table.assume_gpu)),
         assume_driver=None if table.assume_driver is None else parse_driver(table.assume_driver),
         allow_unsupported=table.allow_unsupported,

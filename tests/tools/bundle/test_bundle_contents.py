@@ -12,6 +12,7 @@ from choose.test_retry import WITH_STAND_IN_OPS
 from support.index import Index
 from support.running import STANDIN, run
 from support.tiny import CUDA_PINS, PYTHON, contents
+from support.tiny_keras import WHICH_KERAS, add_keras
 from support.travel import add_empty_tools, offer_python, source_tree, tar_gz
 from support.wheels import make_wheel
 from uv import find_uv_bin
@@ -84,6 +85,13 @@ def test_a_projects_lock_decides(tiny, bundle):
 
     (tiny.project / "pyproject.toml").write_text(table.replace("friend", "pandas"))
     assert bundle(expect=2).json["error"]["code"] == "lock-stale"
+
+
+def test_keras_2_travels(tiny, bundle):
+    add_keras(tiny)
+    bundle("--keras", "2")
+    tiny.tfsetup(*from_bundle(tiny), "--no-verify")
+    assert tiny.python(WHICH_KERAS) == "2.0"
 
 
 def test_a_python_that_the_target_lacks_travels(tiny, bundle, monkeypatch):

@@ -90,6 +90,8 @@ def test_values_as_people_type_them(tmp_path, encoding):
         ("zzz = 1", "no key `zzz`.*memory-growth"),
         ('target = "cuda"', '`target`.*"auto", "gpu" or "cpu"'),
         ('tensorboard = "yes"', "`tensorboard`.*bool"),
+        ("keras = 4", "`keras`.*2 or 3"),
+        ("keras = 3\nlegacy-keras = true", "`keras` and `legacy-keras` contradict"),
         ("threads = 0", "`threads`.*>= 1"),
         ('tf = "new"', "`tf` 'new' is not"),
         ('python = "/usr/bin/python3"', "`python`.*not a version"),

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from tfsetup.accelerators.base import ExistingVenv
 from tfsetup.choose.sources.base import LockInputs, PackageSource
 from tfsetup.choose.sources.resolved import Resolve
+from tfsetup.model.base import minor_of
 from tfsetup.model.errors import BadInput, NothingFits
 from tfsetup.model.plan import Plan, outside_limits
 from tfsetup.model.records import Manifest
@@ -79,6 +80,7 @@ class AsInstalled(_KeepsInstalled):
         plan = self._plan_for_same_device(replace(request, tensorflow=None))
         if state.manifest and not self.options.upgrade:
             plan = with_recorded_pins(plan, request, state.manifest, self.failures)
+        self._refuse_missing_keras_2(plan, request)
         plan = with_add_ons(plan, versions)
         private = self._private_stack(plan)
         if problems := violations(plan, versions | private):
@@ -105,6 +107,15 @@ class AsInstalled(_KeepsInstalled):
                     f"{packages[name]} has lost all or part of {in_short(files, 1)}",
                     f"Have the project's tool install it again, as with:  uv sync --reinstall-package {name}",
                 )
+
+    def _refuse_missing_keras_2(self, plan: Plan, request: Request) -> None:
+        names = {"tf-keras"} if "TFSETUP_KERAS" in plan.env else KERAS_BUILDS
+        if request.keras == 2 and names.isdisjoint(self.state.packages):
+            raise NothingFits(
+                "packages-do-not-fit",
+                f"--keras 2 needs {min(names)}, and --hooks-only adds no package",
+                f"Add `{min(names)}~={minor_of(plan.tensorflow)}.0` to the project's dependencies, and sync it.",
+            )
 
     def _private_stack(self, plan: Plan) -> dict[str, str]:
         """Empty if the project lists the stack's wheels itself. Those are used if they serve, until they fail."""

@@ -121,6 +121,7 @@ class FromLock(Locked):
             constraints=metadata.constraints,
             tensorboard=metadata.tensorboard,
             legacy_keras=metadata.legacy_keras,
+            keras=metadata.keras,
         )
 
 

@@ -21,7 +21,7 @@ from tfsetup.tools.provision.workflow import Format, ProvisionFile, ProvisionJob
 
 # These go to `install` on the other machine. The release, the requirements and the recipes travel by other means.
 _FORWARDED_OPTIONS = (
-    *("gpu", "cpu", "python", "tensorboard", "legacy-keras", "only-wheels"),
+    *("gpu", "cpu", "python", "tensorboard", "legacy-keras", "keras", "only-wheels"),
     *("assume-gpu", "assume-driver", "allow-unsupported"),
 )
 
@@ -66,7 +66,8 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Write a file that takes a fresh VM to a verified TensorFlow."""
-    refuse_together({"--lock": lock_file}, wanted.choosing_packages | {"--legacy-keras": wanted.legacy_keras})
+    keras = {"--legacy-keras": wanted.legacy_keras, "--keras": wanted.keras}
+    refuse_together({"--lock": lock_file}, wanted.choosing_packages | keras)
     if kind is Format.DOCKERFILE:
         sources = dataclasses.replace(sources, no_cache=True, cache_dir=None)
     given = parse_request(_without_python_path(wanted), settings)
@@ -134,6 +135,7 @@ def _with_projects_options(
             only_wheels=merged.only_wheels,
             tensorboard=merged.tensorboard,
             legacy_keras=merged.legacy_keras,
+            keras=None if merged.keras is None else "2" if merged.keras == 2 else "3",
         )
     settings = asdict(merged.settings)
     settings["devices"] = ",".join(merged.settings.devices or ()) or None

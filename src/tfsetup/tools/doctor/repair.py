@@ -59,6 +59,8 @@ def _repair_options(exam: Examination, options: InstallOptions) -> InstallOption
             Command("To replace it all the same", ("install", "--upgrade", "--venv", str(exam.target.root))),
         )
     needs_keras_2 = not codes.isdisjoint(("keras-3-needs-tf-keras", "tf-keras-for-another-release"))
+    if context.manifest and context.manifest.request.keras == 2:
+        needs_keras_2 = False  # the venv asks for tf-keras already, and --legacy-keras would replace its --keras 2
     request = replace(_kind_of_venv(context), legacy_keras=needs_keras_2 or None)
     options = dataclasses.replace(options, request=request, repair=True)
     return dataclasses.replace(options, request=replace(request, tensorflow=_other_release(context, options)))
