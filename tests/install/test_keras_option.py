@@ -23,7 +23,7 @@ def test_it_can_be_added_kept_removed_and_rolled_back(tiny):
 
 
 def test_a_venvs_lock_carries_it_in_a_format_of_its_own(tiny):
-    tiny.install("--keras", "2")
+    tiny.install("--tf", "3.1", "--keras", "2")
     lock, tiny.venv = tiny.venv / "tfsetup/lock.txt", tiny.root / "second"
     assert '"format":4' in lock.read_text()
     tiny.install("--lock", lock)
@@ -33,7 +33,7 @@ def test_a_venvs_lock_carries_it_in_a_format_of_its_own(tiny):
 
 
 def test_doctor_repairs_it_and_keeps_it(tiny):
-    tiny.install("--keras", "2")
+    tiny.install("--tf", "3.1", "--keras", "2")
     tiny.by_hand("uninstall", "tf-keras")
     tiny.tfsetup("doctor", "--fix", "--yes", "--no-verify", "--venv", tiny.venv, expect=None)
     assert tiny.python(WHICH_KERAS) == "2.0"

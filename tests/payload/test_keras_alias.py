@@ -39,7 +39,7 @@ print(pickle.loads(pickle.dumps(Dense)) is tensorflow.keras.layers.Dense)
 @pytest.fixture(scope="module")
 def aliased(tmp_path_factory):
     tiny = add_keras(Tiny(tmp_path_factory.mktemp("keras")))
-    tiny.install("--keras", "2")
+    tiny.install("--tf", "3.1", "--keras", "2")
     yield tiny
     tiny.index.close()
 

@@ -89,7 +89,7 @@ def test_a_projects_lock_decides(tiny, bundle):
 
 def test_keras_2_travels(tiny, bundle):
     add_keras(tiny)
-    bundle("--keras", "2")
+    bundle("--tf", "3.1", "--keras", "2")
     tiny.tfsetup(*from_bundle(tiny), "--no-verify")
     assert tiny.python(WHICH_KERAS) == "2.0"
 
