@@ -19,7 +19,7 @@ GENERIC = {
     *("example", "examples", "helper", "helpers", "layers", "lib", "libs", "loss", "losses"),
     *("main", "metrics", "model", "models", "nets", "network", "object_detection", "script", "scripts"),
     *("settings", "setup", "src", "tensorflow", "test", "testing", "tests", "tools", "train"),
-    *("util", "utils"),
+    *("util", "utils", "validate", "pydevd_plugins", "pylint_plugins"),
 }
 
 

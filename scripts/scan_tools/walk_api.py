@@ -14,7 +14,7 @@ GENERATED = re.compile(r"\.(_?api|_tf_keras)\.|^tensorboard\.summary\._tf")
 PRIVATE = re.compile(r"tensorflow\.python\.|keras\.src\.")
 # Projects hardly use what is in these, and they are large, or importing them runs something.
 NOT_LISTED = re.compile(
-    r"""^tensorflow\.(include|tools|compiler|core|tsl|security|xla_aot_runtime_src|(dtensor|lite)\.python)$
+    r"""^tensorflow\.(v2|include|tools|compiler|core|tsl|security|xla_aot_runtime_src|(dtensor|lite)\.python)$
     | ^tensorflow\.contrib\.\w+\.python\.\w+\.\w+\.
     | \.compat\.v\d\.compat$
     | \.(api|tools|tests|testing|testdata|benchmarks?|kernel_tests|integration_tests?|examples\.saved_model|setup)$
@@ -55,9 +55,18 @@ def submodules_of(module):
     return found
 
 
+def forwarded_from(package):
+    """Up to 2.1, `tensorflow.python` and others are only entries in sys.modules that lead to tensorflow_core."""
+    names = (name.partition(".") for name in list(sys.modules) if name.count(".") == 1)
+    children = [child for parent, _, child in names if parent == package and not child.startswith("_")]
+    return {child: True for child in children if imported(f"{package}.{child}") is not None}
+
+
 def imported(name):
     try:
-        return importlib.import_module(name)
+        module = importlib.import_module(name)
+        dir(module)  # makes a lazy loader load
+        return module
     except (Exception, SystemExit):
         return None
 
@@ -78,6 +87,8 @@ def walk(listed, name, import_name, module, attribute):
         if source is not None:
             attributes.update(attributes_of(source))
     submodules = submodules_of(module)
+    if name == "tensorflow":
+        submodules.update(forwarded_from(import_name))
     listed[name] = sorted({*attributes, *submodules})
     for child in listed[name]:
         full, value = f"{name}.{child}", attributes.get(child)
