@@ -22,10 +22,9 @@ def test_it_can_be_added_kept_removed_and_rolled_back(tiny):
     assert (tiny.python(WHICH_KERAS), tiny.manifest["request"]["keras"]) == ("2.0", 2)
 
 
-def test_a_venvs_lock_carries_it_in_a_format_of_its_own(tiny):
+def test_a_venvs_lock_carries_it(tiny):
     tiny.install("--tf", "3.1", "--keras", "2")
     lock, tiny.venv = tiny.venv / "tfsetup/lock.txt", tiny.root / "second"
-    assert '"format":4' in lock.read_text()
     tiny.install("--lock", lock)
     assert tiny.python(WHICH_KERAS) == "2.0"
     refused = tiny.tfsetup("provision", "--lock", lock, "--keras", "3", expect=2)
@@ -42,7 +41,6 @@ def test_doctor_repairs_it_and_keeps_it(tiny):
 def test_a_project_and_its_lock_carry_it(team):
     team.write(keras=2)
     team.run("lock")
-    assert '"format":3' in team.lock.read_text()
     team.install()
     assert team.tiny.python(WHICH_KERAS) == "2.0"
     assert team.run("status")["drift"] == []
@@ -50,7 +48,6 @@ def test_a_project_and_its_lock_carry_it(team):
     team.write()
     assert "Changed: keras." in team.install(expect=2)["error"]["message"]
     team.run("lock")
-    assert '"format":2' in team.lock.read_text()
     team.install()
     assert team.tiny.python(WHICH_KERAS) == "3.0"
 

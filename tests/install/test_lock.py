@@ -70,7 +70,7 @@ def test_a_lock_must_suit_the_gpu(tiny):
     ("pattern", "replacement", "status", "code"),
     [
         (PLATFORM, "windows-x86_64", 3, "lock-does-not-fit"),
-        ('"format":3', '"format":5', 2, "newer-format"),
+        ('"format":3', '"format":4', 2, "newer-format"),
         ("# tfsetup-lock.*", "", 2, "malformed-file"),
         (r" \\\n +--hash=\S+", "", 2, "malformed-file"),
         (r"\Z", "--index-url=http://127.0.0.1:1/simple\n", 2, "malformed-file"),

@@ -41,7 +41,9 @@ def _with_packages(inputs: Inputs, lines: tuple[str, ...]) -> Inputs:
     inputs = inputs.with_request(replace(request, requirements=tuple(dict.fromkeys(request.requirements + lines))))
     if folder := inputs.folder:
         rivals = (line for line in folder.written_lines if is_provided(name_of(line), names - {name_of(line)}))
-        replaced = {line: Loosened("", f"{lines[0]} takes its place") for line in rivals if folder.may_change(line)}
+        replaced = {
+            line: Loosened("", f"{lines[0]} takes its place") for line in rivals if folder.file.may_change(line)
+        }
         inputs = inputs.with_folder(dataclasses.replace(folder, own=folder.own | names).with_changes(replaced))
     return inputs
 

@@ -86,12 +86,6 @@ class Folder:
     def is_imported(self, line: str) -> bool:
         return name_of(line) in TENSORFLOW_BUILDS or is_provided(name_of(line), self.needs.lines)
 
-    def may_change(self, line: str) -> bool:
-        """Never a line with a hash, or one that is tied to a source."""
-        sources = self.file.request.sources
-        is_tied = url_of(line) or any(tie.package == name_of(line) for tie in sources.ties)
-        return not is_tied and line not in sources.hashes
-
     def with_changes(self, changes: dict[str, Loosened]) -> "Folder":
         return dataclasses.replace(self, loosened=self.loosened | changes)
 
@@ -153,7 +147,7 @@ def _overruled(line: str, folder: Folder, own: Request, options: InstallOptions,
     name, manifest, path = name_of(line), state.manifest, local_path(url_of(line))
     if path and not os.path.exists(path):
         return Loosened("", "its path does not exist")
-    if not folder.may_change(line):
+    if not folder.file.may_change(line):
         return None
     if name in TENSORFLOW_BUILDS and own.tensorflow is not None:
         is_against = contradicts(line, own.tensorflow)
@@ -165,5 +159,6 @@ def _overruled(line: str, folder: Folder, own: Request, options: InstallOptions,
         is_the_users = name in state.packages and not (manifest and name in manifest.installed)
         version = state.packages[name].version if is_the_users else None
     if version and not options.upgrade and contradicts(line, f"=={version}"):
-        return Loosened(without_version(line), f"the venv keeps its {version} until --upgrade")
+        kept = without_version(line) if name in TENSORFLOW_BUILDS else f"{name}=={version}"
+        return Loosened(kept, f"the venv keeps its {version} until --upgrade")
     return None

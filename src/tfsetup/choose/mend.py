@@ -167,7 +167,7 @@ def _packages_in(error: ResolutionConflict | BuildFailed) -> set[str]:
 def _suspects(folder: Folder, names: Iterable[str] | None) -> list[str]:
     """The lines for these packages that can still change, the least valuable first."""
     added, names = folder.added_lines, None if names is None else set(names)
-    lines = [line for line in (*added, *folder.written_lines) if folder.now(line) and folder.may_change(line)]
+    lines = [line for line in (*added, *folder.written_lines) if folder.now(line) and folder.file.may_change(line)]
 
     def value(line: str) -> tuple[bool, ...]:
         is_bare = folder.now(line) == without_version(line)

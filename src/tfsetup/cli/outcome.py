@@ -82,6 +82,8 @@ def _check_error(outcome: Outcome) -> CheckFailed | None:
     check = outcome.proof.check if outcome.proof else None
     if check is None or check.ok:
         return None
-    end = "\n".join(check.output.splitlines()[-_LINES_OF_A_FAILED_CHECK:])
+    # With Python's own heading, the output would look like a crash of tfsetup.
+    lines = [f"| {line}" for line in check.output.splitlines() if not line.startswith("Traceback (")]
+    end = "\n".join(lines[-_LINES_OF_A_FAILED_CHECK:])
     message = f"the check failed: {check.error}\n{end}"
     return CheckFailed("check-failed", message, f"{outcome.venv.root} has the best of what was tried.")

@@ -1,7 +1,9 @@
 """What the commands that plan an install share: reading their options, and showing a plan."""
 
+import contextlib
 import dataclasses
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -15,9 +17,11 @@ from tfsetup.cli.output import say, say_prose
 from tfsetup.environment.project_venvs import is_home_or_root
 from tfsetup.environment.venv import Venv, choose_venv
 from tfsetup.model.base import minor_of, numbers, span
-from tfsetup.model.errors import BadInput, RetryWith
+from tfsetup.model.errors import BadInput, RetryWith, TfsetupError
 from tfsetup.model.records import PlanRecord, RejectedRecord
 from tfsetup.model.request import DEVICE_VARIABLES, Request
+from tfsetup.model.requirement import name_of
+from tfsetup.packages.conflict import ResolutionConflict
 from tfsetup.payload.startup import ROOT_PLACEHOLDER
 from tfsetup.recipes.gpus import parse_gpu
 from tfsetup.request.found import read_leniently
@@ -28,7 +32,7 @@ from tfsetup.request.requirements import RequirementList
 from tfsetup.request.values import parse_driver, parse_python, parse_release, refuse_together
 
 NoProject = Annotated[bool, Option("--no-project", help="Ignore the folder's files and code.")]
-LOOSEN = RetryWith("Or let tfsetup loosen or drop the lines that fail", ("--loosen",))
+_FAULTS_OF_A_LINE = ("requirements-clash", "build-failed", "no-recipe", "bad-requirement")
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,22 @@ def read_options(wanted: RequestOptions, settings: SettingsOptions, where: VenvO
         without=tuple(where.without or ()),
         reset_options=where.reset_options,
     )
+
+
+@contextlib.contextmanager
+def offering_to_loosen(wanted: RequestOptions, where: VenvOptions) -> Iterator[None]:
+    """Names --loosen in an error about a line that it may change."""
+    try:
+        yield
+    except TfsetupError as error:
+        if wanted.requirement_files and not where.loosen and error.code in _FAULTS_OF_A_LINE:
+            with contextlib.suppress(BadInput):
+                file = read_leniently(Path(), wanted.requirement_files, wanted.extras or ())
+                names = {name_of(line) for line in file.request.requirements if file.may_change(line)}
+                is_involved = names & error.packages if isinstance(error, ResolutionConflict) else names
+                if file.unreadable or is_involved:
+                    error.steps.append(RetryWith("Or let tfsetup loosen or drop the lines that fail", ("--loosen",)))
+        raise
 
 
 def parse_request(options: RequestOptions, settings: SettingsOptions) -> Request:

@@ -22,7 +22,6 @@ from tfsetup.model.requirement import URL, is_marker, logical_lines
 from tfsetup.system.files import read_user_text
 
 _FORMAT: Final = 3
-_FORMAT_WITH_KERAS: Final = 4  # an older tfsetup would pass over that key, so it has to refuse the lock
 _HEADER = "# tfsetup-lock: "
 _STACK_HEADER = "# tfsetup-stack: TensorFlow's own NVIDIA wheels"
 # pip would put everything into one folder, so a wheel that another entry would overwrite is hidden from it.
@@ -36,7 +35,7 @@ _CONTINUATION = re.compile(r"\\[ \t]*\n")
 
 
 class LockMetadata(Value, frozen=True):
-    format: Literal[1, 2, 3, 4]  # 2 has a private stack, 3 has ties and overrides, and 4 has `keras`
+    format: Literal[1, 2, 3]  # 2 has a private stack, and 3 has ties, overrides and `keras`
     backend: Backend
     tensorflow: str
     python: Dotted
@@ -101,11 +100,7 @@ class Lock:
 
     @property
     def text(self) -> str:
-        fields = msgspec.to_builtins(
-            replace(self.metadata, format=_FORMAT_WITH_KERAS if self.metadata.keras else _FORMAT)
-        )
-        if self.metadata.keras is None:
-            del fields["keras"]
+        fields = msgspec.to_builtins(replace(self.metadata, format=_FORMAT))
         fields["sources"] = msgspec.to_builtins(replace(self.metadata.sources.without_credentials(), hashes={}))
         header = _HEADER + msgspec.json.encode(fields).decode()
         usage = "# Install it with: tfsetup install --lock FILE"
@@ -197,7 +192,7 @@ def read_lock(path: Path) -> Lock:
     if header is None:
         raise BadInput("malformed-file", f"{path} is not a tfsetup lock: it has no `{_HEADER.strip()}` line", _FIX)
     metadata = decode(
-        parse_json(header[1], f"the header of {path}", _FIX), LockMetadata, str(path), _FIX, newest=_FORMAT_WITH_KERAS
+        parse_json(header[1], f"the header of {path}", _FIX), LockMetadata, str(path), _FIX, newest=_FORMAT
     )
     main, _, stack_text = text.partition(_STACK_HEADER)
     entries = parse_stored_entries(main, str(path), _FIX)

@@ -82,7 +82,7 @@ def variant_of(plan: Plan) -> Variant:
     return Variant(plan.platform, plan.python, plan.backend)
 
 
-_NEWEST_FORMAT: Final = 3
+FORMAT: Final = 2
 HEADER = "# tfsetup-project-lock: "
 RENEW = Command("Renew it", ("lock",))
 _STACK_HEADER = "# tfsetup-stack: "
@@ -109,14 +109,9 @@ class LockedRequest(Value, frozen=True, omit_defaults=True):
     local: dict[str, str] = {}  # a digest of what each local wheel or folder requires
     sources: Sources = Sources()  # only its rules
 
-    @property
-    def format(self) -> Literal[2, 3]:
-        """The oldest that holds it. An older tfsetup would pass over `keras`, so it has to refuse such a lock."""
-        return 3 if self.keras else 2
-
 
 class Header(Value, frozen=True):
-    format: Literal[1, 2, 3]  # 2 has `sources`, and 3 has `keras`
+    format: Literal[1, 2]  # 2 has `sources` and `keras`
     tensorflow: Annotated[str, msgspec.Meta(pattern=r"^[0-9][0-9a-z.]*\Z")]
     variants: dict[_Platform, dict[Backend, tuple[Dotted, ...]]]  # the Pythons
     pins: int  # how many lines it has, so that a file that was cut short is noticed
@@ -200,7 +195,7 @@ def read_project_lock(path: Path) -> ProjectLock:
     found = re.search(rf"(?m)^{HEADER}(.*)$", main)
     if found is None:
         raise BadInput("malformed-file", f"{path} is not a project's lock: it has no `{HEADER.strip()}` line", _FIX)
-    header = decode(parse_json(found[1], f"the header of {path}", _FIX), Header, str(path), _FIX, newest=_NEWEST_FORMAT)
+    header = decode(parse_json(found[1], f"the header of {path}", _FIX), Header, str(path), _FIX, newest=FORMAT)
     entries = parse_stored_entries(with_absolute_paths(main, path.parent), str(path), _FIX)
     stacks = tuple(_parse_stack(section, path) for section in sections)
     if (count := count_pins(entries, stacks)) != header.pins:

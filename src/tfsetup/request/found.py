@@ -8,6 +8,7 @@ from pathlib import Path
 from tfsetup.model.errors import BadInput
 from tfsetup.model.redact import redact
 from tfsetup.model.request import Request
+from tfsetup.model.requirement import name_of, url_of
 from tfsetup.request.requirements import Origin, RequirementList
 
 
@@ -16,6 +17,12 @@ class FoundFile:
     name: str | None = None
     request: Request = field(default_factory=Request)
     unreadable: tuple[str, ...] = ()  # its lines that are no requirements
+
+    def may_change(self, line: str) -> bool:
+        """Never a line with a hash, or one that is tied to a source."""
+        sources = self.request.sources
+        is_tied = url_of(line) or any(tie.package == name_of(line) for tie in sources.ties)
+        return not is_tied and line not in sources.hashes
 
 
 @dataclass

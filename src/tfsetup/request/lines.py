@@ -13,6 +13,7 @@ from urllib.parse import unquote
 from msgspec.structs import replace
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
 
 from tfsetup.model.errors import BadInput
 from tfsetup.model.redact import with_escaped_login
@@ -53,8 +54,11 @@ def normal_form(line: str, place: str, folders: Sequence[Path], *, is_location: 
         if is_location or _is_path(path, folders):
             return _file_url(path.removeprefix("file:"), place, folders) + bracket + extras + marker
     try:
-        return str(Requirement(line))
-    except (InvalidRequirement, RecursionError) as error:
+        requirement = Requirement(line)
+        for clause in requirement.specifier:  # pip takes any text after ===, and uv only a version
+            Version(clause.version.removesuffix(".*"))
+        return str(requirement)
+    except (InvalidRequirement, InvalidVersion, RecursionError) as error:
         raise BadInput(
             "bad-requirement",
             f"{place}: {line[:200]!r} is not a requirement\n{str(error).splitlines()[0]}",

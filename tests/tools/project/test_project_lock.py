@@ -207,7 +207,7 @@ def test_the_sample_of_format_1_opens():
 @pytest.mark.parametrize(
     ("damage", "said"),
     [
-        (lambda text: text.replace('"format":1', '"format":4'), "reads up to 3"),
+        (lambda text: text.replace('"format":1', '"format":3'), "reads up to 2"),
         (lambda text: text[: text.index("# tfsetup-stack")], "was written with"),
         (lambda text: text.replace("\npip==", "\n<<<<<<< HEAD\npip=="), "merge conflict"),
         (lambda text: text.replace("sys_platform ==", "platform ~"), "not a pinned package"),

@@ -11,7 +11,7 @@ from tfsetup.model.hints import Period, day_of_wheels
 from tfsetup.model.plan import Plan
 from tfsetup.model.records import Manifest
 from tfsetup.model.request import Request
-from tfsetup.model.requirement import OFFICIAL_BUILDS, TENSORFLOW_BUILDS, local_path, parse_named, url_of
+from tfsetup.model.requirement import OFFICIAL_BUILDS, TENSORFLOW_BUILDS, local_path, name_of, parse_named, url_of
 from tfsetup.packages.direct_url import changed_sources, with_installed_commits
 from tfsetup.packages.lock import Lock, metadata_of
 from tfsetup.packages.resolve import resolve
@@ -45,7 +45,7 @@ class Resolve(PackageSource):
         from tfsetup.choose.scan_report import with_scan
 
         if (day := hints.days.get(release)) and not request.sources.exclude_newer:
-            typed = folder.own.difference(request.listed, TENSORFLOW_BUILDS)
+            typed = folder.own.difference(request.listed, map(name_of, request.project_lines), TENSORFLOW_BUILDS)
             keras = {"keras": hints.standalone_keras[release]} if release in hints.standalone_keras else {}
             period = Period(max(day, day_of_wheels(plan.python)), tuple(filter(parse_named, sorted(typed))), keras)
             plan = replace(plan, period=period if plan.requirements else None)

@@ -34,10 +34,12 @@ def command(
 ) -> None:
     """Write [tool.tfsetup] into pyproject.toml.
 
-    Its values come from these options, and from the venv.
+    Its values come from these options, the venv, and the folder's files and code.
     """
     folder = Path.cwd()
-    values = _values_of(wanted.with_packages(packages), settings, folder) | {
+    wanted = wanted.with_packages(packages)
+    request = parse_request(dataclasses.replace(wanted, extras=None), settings)  # the table checks the extras
+    values = _values_of(wanted, settings, request.python, folder) | {
         "index-url": index_url and without_credentials(index_url),
         "hooks-only": hooks_only,
         "platforms": platforms,
@@ -45,13 +47,12 @@ def command(
     given = {key: value for key, value in values.items() if value not in (None, [])}
     if venv is None and other_project_of_active_venv(new_project=True):
         venv = folder / ".venv"
-    result = init_project(folder / FILE_NAME, given, choose_venv(venv))
+    result = init_project(folder / FILE_NAME, given, request, choose_venv(venv))
     finish(result, lambda: _show(result), as_json=as_json)
 
 
-def _values_of(wanted: RequestOptions, settings: SettingsOptions, folder: Path) -> Values:
-    """Checks the options, and returns them as the user typed them."""
-    python = parse_request(dataclasses.replace(wanted, extras=None), settings).python  # the table checks the extras
+def _values_of(wanted: RequestOptions, settings: SettingsOptions, python: str | None, folder: Path) -> Values:
+    """The options as the user typed them."""
     files = [relative_to(path, folder) for path in wanted.requirement_files or ()]
     return {
         "target": wanted.target,
@@ -64,6 +65,7 @@ def _values_of(wanted: RequestOptions, settings: SettingsOptions, folder: Path) 
         "only-wheels": wanted.only_wheels,
         "tensorboard": wanted.tensorboard,
         "legacy-keras": wanted.legacy_keras,
+        "keras": wanted.keras and int(wanted.keras),
         "assume-gpu": wanted.assume_gpu,
         "assume-driver": wanted.assume_driver,
         "allow-unsupported": wanted.allow_unsupported or None,

@@ -1,10 +1,8 @@
-import contextlib
 import dataclasses
 import functools
 import itertools
 import os
 import shlex
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -24,7 +22,7 @@ from tfsetup.cli.options import (
 )
 from tfsetup.cli.outcome import OutcomeResult, finish_install, run_install
 from tfsetup.cli.output import say, say_prose
-from tfsetup.cli.planning import LOOSEN, VenvOptions, headline, in_project, read_options, show_environment, show_reasons
+from tfsetup.cli.planning import VenvOptions, headline, in_project, read_options, show_environment, show_reasons
 from tfsetup.cli.progress import showing_progress
 from tfsetup.detect.machine import detect_machine
 from tfsetup.environment.venv import (
@@ -35,13 +33,11 @@ from tfsetup.environment.venv import (
 )
 from tfsetup.install.candidate import Outcome
 from tfsetup.install.guards import check_target, unnamed_target
-from tfsetup.model.errors import TfsetupError
 from tfsetup.model.hints import Scan
 from tfsetup.model.proof import Trial
 from tfsetup.model.records import AttemptRecord
 from tfsetup.model.requirement import in_short
 from tfsetup.packages.conda_meta import conda_program
-from tfsetup.request.options import InstallOptions
 from tfsetup.request.project import with_lock_file
 from tfsetup.request.values import refuse_together
 from tfsetup.system.quoting import POWERSHELL, quote_powershell, quoted, users_shell
@@ -108,7 +104,8 @@ def command(
         refuse_together({"--check": True, "--dry-run": dry_run})
         parse_check(check)
     venv = where.chosen_venv()
-    options = sources.applied_to(read_options(wanted, settings, where))
+    with offering_to_loosen(wanted, where):
+        options = sources.applied_to(read_options(wanted, settings, where))
     options = dataclasses.replace(
         options, hooks_only=hooks_only, verify=not no_verify, retry=not no_retry, kernel=kernel, check=check
     )
@@ -138,23 +135,11 @@ def command(
     with showing_progress() as progress:
         if where.venv is None and where.project is None and (other := other_project_of_active_venv()):
             progress.warn(f"The active venv belongs to the project in {other}, so {venv.root} is used.")
-        with _offering_to_loosen(options):
+        with offering_to_loosen(wanted, where):
             outcome = run_install(venv, options, machine, progress, dry_run=dry_run)
     show = _show_preview if dry_run else functools.partial(_show, is_new=is_new, is_named=bool(where.venv))
     fate = "was left as it was" if outcome.kept_old_venv else "is kept for inspection, marked as failed"
     finish_install(outcome, Result, lambda: show(outcome), as_json=as_json, fate=fate)
-
-
-@contextlib.contextmanager
-def _offering_to_loosen(options: InstallOptions) -> Iterator[None]:
-    try:
-        yield
-    except TfsetupError as error:
-        request = options.request
-        is_loosenable = error.code in ("requirements-clash", "build-failed", "no-recipe", "bad-requirement")
-        if is_loosenable and request.listed and not request.sources.hashes:
-            error.steps.append(LOOSEN)
-        raise
 
 
 def _show_preview(outcome: Outcome) -> None:

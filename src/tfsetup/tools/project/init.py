@@ -21,11 +21,12 @@ from tfsetup.model.errors import BadInput
 from tfsetup.model.progress import Progress
 from tfsetup.model.redact import without_credentials
 from tfsetup.model.request import Request
-from tfsetup.model.requirement import FILE_URL, TENSORFLOW_BUILDS, name_of, path_of
+from tfsetup.model.requirement import FILE_URL, TENSORFLOW_BUILDS, brings_keras_3, name_of, path_of
 from tfsetup.request.project import read_project
 from tfsetup.request.project_table import parse_table, request_of
 from tfsetup.system.files import exclusively, guess_encoding, read_input, read_user_text, write_by_rename
 from tfsetup.system.trees import OWN_PREFIX
+from tfsetup.tools.project.found import found_values
 
 Values = dict[str, Any]  # by the table's keys
 _LISTS_THAT_GROW = ("with", "requirements", "editable", "extra", "recipes")
@@ -40,20 +41,23 @@ class Initialised(Value, frozen=True):
     notes: tuple[str, ...] = ()
 
 
-def init_project(file: Path, given: Values, venv: Venv) -> Initialised:
-    """A new table describes the venv, if there is one. Options win over that, and change an existing table."""
+def init_project(file: Path, given: Values, request: Request, venv: Venv) -> Initialised:
+    """A new table describes the folder and the venv. Options win over those, and change an existing table.
+
+    `given` has the options as they are written, and `request` as they are read.
+    """
     with exclusively(file.with_name(f"{OWN_PREFIX}init.lock")):
-        return _init_project(file, given, venv)
+        return _init_project(file, given, request, venv)
 
 
-def _init_project(file: Path, given: Values, venv: Venv) -> Initialised:
+def _init_project(file: Path, given: Values, request: Request, venv: Venv) -> Initialised:
     saved = _read_as_saved(file) if file.exists() else ""
     text = re.sub(r"\r\n?", "\n", saved)
-    table, metadata = parse_table(text, file)
+    table, _ = parse_table(text, file)
     state, notes = VenvState(), list[str]()
     if table is None:
         state = read_state(venv)
-        given, notes = _with_defaults(given, file.parent, _lists_dependencies(metadata, text))
+        given, notes = _with_defaults(given, request, file.parent, state)
     new_text = _with_values(text, given, file)
     if state.installed_release:
         values = _values_of(state, _request_in(new_text, file), file.parent, given.get("hooks-only"))
@@ -72,16 +76,16 @@ def _init_project(file: Path, given: Values, venv: Venv) -> Initialised:
     return Initialised(file, new_text != text, _table_in(new_text), tuple(notes))
 
 
-def _with_defaults(given: Values, folder: Path, lists_dependencies: bool) -> tuple[Values, list[str]]:
-    """What a new table takes from the folder, with a note for each."""
-    notes = []
+def _with_defaults(given: Values, request: Request, folder: Path, state: VenvState) -> tuple[Values, list[str]]:
+    """What a new table takes from the folder, with notes."""
     if "hooks-only" not in given and (managed := find_managed_project([folder])):
-        given = given | {"hooks-only": True}
-        notes.append(f"{managed.tool} goes on installing and locking the packages.")
-    if not (lists_dependencies or given.get("requirements")) and (folder / "requirements.txt").is_file():
-        given = given | {"requirements": ["requirements.txt"]}
-        notes.append("requirements.txt is the list of its dependencies.")
-    return given, notes
+        return given | {"hooks-only": True}, [f"{managed.tool} goes on installing and locking the packages."]
+    if given.get("hooks-only"):
+        return given, []
+    found, notes = found_values(folder, state, request, tuple(folder / name for name in given.get("recipes", ())))
+    if added := [as_written(line, folder) for line in found.pop("with", ()) if line not in request.requirements]:
+        given = given | {"with": [*added, *given.get("with", ())]}
+    return found | given, notes
 
 
 def _read_as_saved(file: Path) -> str:
@@ -102,10 +106,6 @@ def _with_line_ends_of(saved: str, text: str) -> str:
     for old, new, size in matcher.get_matching_blocks():
         lines[new : new + size] = saved_lines[old : old + size]
     return "".join(lines)
-
-
-def _lists_dependencies(metadata: Values, text: str) -> bool:
-    return "dependencies" in metadata or "dependencies" in str(metadata.get("dynamic")) or "[tool.poetry" in text
 
 
 def _table_in(text: str) -> Values:
@@ -192,6 +192,7 @@ def _package_values(state: VenvState, request: Request, declared: Request, folde
         "only-wheels": request.only_wheels or None,
         "tensorboard": False if request.tensorboard is False else None,
         "legacy-keras": request.legacy_keras or None,
+        "keras": request.keras,
         "allow-unsupported": request.allow_unsupported,
         "recipes": [relative_to(Path(recipes), folder) for recipes in recipe_folders],
     }
@@ -206,8 +207,12 @@ def _release_to_write(state: VenvState, request: Request) -> str:
 
 def _requirements_of(state: VenvState) -> Iterator[str]:
     """Those given to tfsetup, and the packages installed by hand that no other needs."""
-    yield from state.manifest.request.requirements if state.manifest else ()
     managed = state.manifest.installed if state.manifest else {}
+    if manifest := state.manifest:
+        # Old code has got old versions, which a lock would otherwise replace with today's.
+        scan, is_old_code = manifest.plan.scan, not brings_keras_3(manifest.plan.tensorflow)
+        dated = managed.keys() & scan.added if scan and is_old_code else ()
+        yield from (f"{line}=={managed[line]}" if line in dated else line for line in manifest.request.requirements)
     builds = {package.name for package in state.builds}
     needed = {
         requirement.name

@@ -16,7 +16,7 @@ from tfsetup.model.machine import PLATFORMS, Machine
 from tfsetup.model.plan import Backend, Plan, Rejection
 from tfsetup.model.request import Request, Settings
 from tfsetup.packages.lock import Lock, LockEntry
-from tfsetup.packages.project_lock import Header, LockedStack, ProjectLock, Variant, count_pins, marker_for
+from tfsetup.packages.project_lock import FORMAT, Header, LockedStack, ProjectLock, Variant, count_pins, marker_for
 from tfsetup.packages.uv import Uv
 from tfsetup.request.locked import locked_request
 from tfsetup.request.options import InstallOptions, Project
@@ -133,8 +133,9 @@ def _resolve_the_rest(job: LockJob, plans: ReleasePlans, resolver: VariantResolv
         job.uv.progress.step(f"Resolving the CUDA stacks for {platform}")
         stacks += resolver.stacks(list(plans.for_each_gpu(platform)))
     entries = _marked_entries(resolver.locks)
-    request = locked_request(job.project)
-    header = Header(request.format, plans.release, _table(resolver.locks), count_pins(entries, stacks), request)
+    header = Header(
+        FORMAT, plans.release, _table(resolver.locks), count_pins(entries, stacks), locked_request(job.project)
+    )
     return ProjectLock(job.project.lock_file, header, entries, tuple(stacks))
 
 
