@@ -13,6 +13,7 @@ from tfsetup.model.request import Request
 from tfsetup.model.requirement import in_short, name_of, other_requirements
 
 _MOST_SHOWN = 4
+_MOST_REQUIREMENTS_SHOWN = 20
 
 
 def with_recorded_pins(plan: Plan, request: Request, manifest: Manifest, failed: Iterable[Rejection]) -> Plan:
@@ -83,10 +84,10 @@ def as_installed(record: PlanRecord, versions: dict[str, str]) -> PlanRecord:
     packages, reasons = pins_as_installed(record.packages, versions), list(record.reasons)
     pins = {"tensorflow": record.packages.get("tensorflow-cpu")} | record.packages
     if moved := [f"{name} {version}" for name, version in packages.items() if version != pins[name] and name != "pip"]:
-        reasons.append(f"These differ from the recipe, to suit your packages: {', '.join(moved)}.")
+        reasons.append(f"These differ from the recipe, to suit your packages: {in_short(moved)}.")
     # Shown, since the resolver may have gone back to an old version, or to a build for the CPU.
     if yours := [f"{name} {versions[name]}" for name in map(name_of, record.requirements) if name in versions]:
-        reasons.append(f"Your requirements got: {', '.join(yours)}.")
+        reasons.append(f"Your requirements got: {in_short(yours, _MOST_REQUIREMENTS_SHOWN)}.")
     if packages.keys() != record.packages.keys():
         reasons.append("The full tensorflow build is used, because another package depends on it by name.")
     return map_strings(replace(record, packages=packages, reasons=tuple(reasons)), without_credentials)

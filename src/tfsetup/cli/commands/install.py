@@ -22,7 +22,15 @@ from tfsetup.cli.options import (
 )
 from tfsetup.cli.outcome import OutcomeResult, finish_install, run_install
 from tfsetup.cli.output import say, say_prose
-from tfsetup.cli.planning import VenvOptions, headline, in_project, read_options, show_environment, show_reasons
+from tfsetup.cli.planning import (
+    VenvOptions,
+    headline,
+    in_project,
+    offering_to_loosen,
+    read_options,
+    show_environment,
+    show_reasons,
+)
 from tfsetup.cli.progress import showing_progress
 from tfsetup.detect.machine import detect_machine
 from tfsetup.environment.venv import (
