@@ -53,7 +53,8 @@ def test_the_table_is_consistent():
     assert len(rows()) >= 400
     assert [name for name in names if name != canonicalize_name(name)] == []
     assert [name for name, count in (*Counter(names).items(), *Counter(modules).items()) if count > 1] == []
-    assert not {module.partition(".")[0] for module in modules} & (confirm_packages.GENERIC | sys.stdlib_module_names)
+    assert not set(modules) & confirm_packages.GENERIC
+    assert not {module.partition(".")[0] for module in modules} & sys.stdlib_module_names
 
 
 def test_wheels_confirm_and_complete_the_table(tmp_path, monkeypatch, capsys):

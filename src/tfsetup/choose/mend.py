@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from msgspec.structs import replace
+from packaging.utils import canonicalize_name
 
 from tfsetup.choose.choice import Choice, plan_choice
 from tfsetup.choose.folder import Folder
@@ -21,7 +22,7 @@ from tfsetup.scan.known_packages import package_named
 from tfsetup.scan.needs import is_provided
 
 # Each change costs a resolution. A file that needs more is a list of all that some other machine had.
-_MOST_SINGLE_CHANGES = 12
+_MOST_SINGLE_CHANGES = 30
 _UNUSED = "the file has many broken lines, and the code does not import these"
 
 
@@ -85,6 +86,7 @@ class _Mending:
         self._resolver, self._inputs, self._rejections = resolver, inputs, rejections
         self.folder = folder
         self.depends_on_python = self.has_swept = False
+        self._pinned: set[str] = set()
         self.certain: dict[str, Loosened] = {}  # the changes that any Python needs
 
     def run(self, most: int | None) -> bool:
@@ -93,6 +95,10 @@ class _Mending:
         while error := self._failure(self.folder):
             rounds += 1
             suspects = _suspects(self.folder, _packages_in(error))
+            # The recipe installs its own packages anyway, so dropping a bare line for one cannot help.
+            suspects = [
+                line for line in suspects if not (name_of(line) in self._pinned and _is_bare(self.folder, line))
+            ]
             if isinstance(error, BuildFailed):
                 self.folder = after_failed_build(self.folder, error)
             elif not suspects:
@@ -110,6 +116,7 @@ class _Mending:
 
     def _failure(self, folder: Folder) -> ResolutionConflict | BuildFailed | None:
         choice = plan_choice(self._inputs.with_folder(folder), self._rejections)
+        self._pinned = set(choice.plan.packages)
         try:
             # Only a resolution that is not strict leaves out what conda alone has.
             self._resolver.lock(choice, strict=not choice.request.sources.from_conda)
@@ -170,11 +177,13 @@ def _suspects(folder: Folder, names: Iterable[str] | None) -> list[str]:
     lines = [line for line in (*added, *folder.written_lines) if folder.now(line) and folder.file.may_change(line)]
 
     def value(line: str) -> tuple[bool, ...]:
-        is_bare = folder.now(line) == without_version(line)
-        is_needed = folder.is_imported(line)
-        return name_of(line) in TENSORFLOW_BUILDS, line not in added, is_needed, is_bare
+        return name_of(line) in TENSORFLOW_BUILDS, line not in added, folder.is_imported(line), _is_bare(folder, line)
 
     return sorted((line for line in lines if names is None or name_of(line) in names), key=value)
+
+
+def _is_bare(folder: Folder, line: str) -> bool:
+    return name_of(line) == canonicalize_name(folder.now(line)) or folder.now(line) == without_version(line)
 
 
 def _loosen(folder: Folder, line: str, reason: str) -> Loosened:
@@ -182,7 +191,7 @@ def _loosen(folder: Folder, line: str, reason: str) -> Loosened:
     request, bare = folder.file.request, without_version(line)
     # Beside a private index, a name without its version could match a stranger's package on the public one.
     is_safe = not request.sources.locations or package_named(name_of(line)) or name_of(line) in TENSORFLOW_BUILDS
-    can_loosen = is_safe and folder.now(line) != bare and line not in request.constraints
+    can_loosen = is_safe and not _is_bare(folder, line) and line not in request.constraints
     return Loosened(bare if can_loosen else "", reason)
 
 

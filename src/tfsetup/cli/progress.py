@@ -20,10 +20,13 @@ class _Lines(Progress):
     def __init__(self) -> None:
         self._started = time.monotonic()
         self._shown = 0  # bytes
+        self._step = ""
 
     def step(self, text: str) -> None:
         self._started, self._shown = time.monotonic(), 0
-        say(text, stderr=True)
+        if text != self._step:
+            say(text, stderr=True)
+        self._step = text
 
     def detail(self, text: str) -> None:
         say(f"  {text}", stderr=True)

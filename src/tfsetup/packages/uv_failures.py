@@ -198,6 +198,10 @@ class UvFailure:
         return re.findall(rf"`{_PACKAGE}` was filtered by", self.output)
 
     @property
+    def lacks_cached_pages(self) -> bool:
+        return bool(re.search("network was disabled|in the cache|needs? to be downloaded", self.output))
+
+    @property
     def lacks_upload_times(self) -> bool:
         return "is missing an upload date" in self.output
 

@@ -1,6 +1,7 @@
 """Ranks the releases for a project: by the names that its code uses, and then by its era."""
 
 import datetime
+import re
 from collections.abc import Iterable
 
 from tfsetup.model.base import numbers
@@ -13,6 +14,10 @@ from tfsetup.scan.needs import Needs
 
 # A few left-over scripts are no reason to take the rest of a project to another generation.
 _LEFT_OVER_SHARE = 0.2
+# Other packages' layers and models, which Keras 3 does not accept.
+_BUILT_ON_KERAS_2 = re.compile(
+    r"transformers\.TF|tensorflow_(hub\.KerasLayer|probability\.layers|(addons|model_optimization|recommenders)\.)"
+)
 
 
 def hints_from(facts: ProjectFacts, needs: Needs, declared: Iterable[str]) -> Hints:
@@ -34,7 +39,7 @@ def hints_from(facts: ProjectFacts, needs: Needs, declared: Iterable[str]) -> Hi
     evidence = [era.evidence]
     if best != era.release:
         lacking = fit.missing[usual[era.release]] - fit.missing[usual[best]]
-        evidence.append(f"It uses names that {era.release} lacks and {best} has: {_in_short(lacking)}.")
+        evidence.append(f"It uses names that work on {best} and not on {era.release}: {_in_short(lacking)}.")
     is_old_code = keras_2 and facts.last_change and facts.last_change.source != "uncommitted"
     return Hints(
         release=None if best == releases[-1] else best,
@@ -55,6 +60,9 @@ class _Fit:
         names = [name for name in (*needs.names, *needs.modules) if name.startswith(("tensorflow.", "keras."))]
         missing = {api: set(missing_names(names, api)) for api in apis()}
         typos = set.intersection(*missing.values())
+        for api in missing:
+            if brings_keras_3(api.release) and api.keras is None:
+                missing[api].update(filter(_BUILT_ON_KERAS_2.match, needs.names))
         self.missing = {api: lacking - typos for api, lacking in missing.items()}
         self.broken: dict[Api, int] = {}
         for api, lacking in self.missing.items():

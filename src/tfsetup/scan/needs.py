@@ -64,7 +64,8 @@ class Needs:
 
     def unknown_imports(self, installed: Collection[str]) -> list[str]:
         """`installed` names packages. An import with the name of one of them is taken to come from it."""
-        unknown = (module for module in self.modules if package_for(module) is None)
+        known = {name.rpartition(".")[0] for name in self.names if package_for(name)}
+        unknown = (module for module in self.modules if package_for(module) is None and module not in known)
         roots = {".".join(module.split(".")[: 2 if module.startswith("google.") else 1]) for module in unknown}
         provided = {"tensorflow", *installed}
         return sorted(root for root in roots if re.sub("[_.]", "-", root).lower() not in provided)
@@ -95,7 +96,7 @@ def _lines_of(scripts: Iterable[Script]) -> dict[str, str]:
     """A notebook's own `pip install` wins over the table."""
     scripts = list(scripts)
     lines = {name_of(line): line for script in reversed(scripts) for line in script.pip_lines}
-    for module in sorted({module for script in scripts for module in script.imports}):
+    for module in sorted({module for script in scripts for module in script.imports + script.names}):
         package = package_for(module)
         if package and not is_provided(package.name, lines):
             lines[package.name] = package.name
