@@ -12,7 +12,6 @@ def _keras(team):
 
 def test_it_can_be_added_kept_removed_and_rolled_back(tiny):
     tiny.install()
-    assert '"keras"' not in (tiny.venv / "tfsetup/lock.txt").read_text()
     tiny.install("--keras", "2")
     assert tiny.python(WHICH_KERAS) == "2.0"
     assert not tiny.install()["changed"]

@@ -117,13 +117,14 @@ def _other_requests(inputs: PlannerInput, accelerator: Accelerator, hosts: Hosts
 
 
 def _with_release(purpose: str, release: str, inputs: PlannerInput, python: str | None = None) -> Step:
-    """--tf cannot override a requirement, so in that case the advice is to change the requirement."""
+    """--tf overrides only a file's line, so for another requirement the advice is to change it."""
     options = ("--python", python) if python else ()
     lines = (*inputs.request.requirements, *inputs.request.constraints)
+    overridable = () if inputs.request.sources.hashes else inputs.request.listed
     named = (
         wanted
         for wanted in map(parse_named, lines)
-        if wanted and wanted.name in inputs.build_names and wanted.specifier
+        if wanted and wanted.name in inputs.build_names and wanted.specifier and wanted.name not in overridable
     )
     if line := next(named, None):
         also = f", and add {' '.join(options)}" if options else ""

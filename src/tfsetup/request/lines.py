@@ -18,7 +18,7 @@ from packaging.version import InvalidVersion, Version
 from tfsetup.model.errors import BadInput
 from tfsetup.model.redact import with_escaped_login
 from tfsetup.model.request import DEFAULT_INDEX, Sources
-from tfsetup.model.requirement import URL, local_path, name_of
+from tfsetup.model.requirement import TENSORFLOW_BUILDS, URL, local_path, name_of
 
 _URL = re.compile(URL)
 _NAMED = re.compile(r"([A-Za-z0-9][\w.-]*(?:\[[\w\s,.-]*\])?)\s*@\s*(\S.*)")
@@ -55,7 +55,8 @@ def normal_form(line: str, place: str, folders: Sequence[Path], *, is_location: 
             return _file_url(path.removeprefix("file:"), place, folders) + bracket + extras + marker
     try:
         requirement = Requirement(line)
-        for clause in requirement.specifier:  # pip takes any text after ===, and uv only a version
+        # pip takes any text after ===, and uv only a version. A line for TensorFlow never reaches uv.
+        for clause in () if name_of(line) in TENSORFLOW_BUILDS else requirement.specifier:
             Version(clause.version.removesuffix(".*"))
         return str(requirement)
     except (InvalidRequirement, InvalidVersion, RecursionError) as error:
