@@ -40,6 +40,21 @@ def test_a_miss_that_another_package_lacks_leads_to_that_one(clone):
     assert [name for name in clone.packages() if "opencv" in name] == ["opencv-python-headless"]
 
 
+def test_the_proof_does_not_bring_in_what_was_left_out(clone):
+    write_folder(clone.project, {"a.py": "import tensorflow, cv2", "side.py": "import torch"})
+    assert clone.install("--without", "opencv-python", verify=True)["proof"]["misses"] == []
+    assert clone.packages().keys().isdisjoint({"torch", "opencv-python"})
+
+
+def test_a_name_that_a_package_has_lost_leads_to_the_version_of_the_codes_day(clone):
+    offer(clone, "scipy", "1.0", code="imread = None")
+    offer(clone, "scipy", "2.0")
+    clone.index.dates = {file: "2026-01-01" if "scipy-2" in file else "2025-01-01" for file in clone.index.wheels}
+    write_folder(clone.project, {"a.py": "import tensorflow\nfrom scipy import imread"}, "2025-06-01")
+    assert [len(trial["misses"]) for trial in clone.install(verify=True)["trials"]] == [1, 0]
+    assert (clone.install(verify=True)["changed"], clone.packages()["scipy"]) == (False, "1.0")
+
+
 def test_an_inferred_package_that_breaks_tensorflow_is_left_out(clone):
     make_verifiable(clone, "import importlib.util; assert not importlib.util.find_spec('cv2')")
     write_folder(clone.project, {"a.py": "import tensorflow, cv2"})

@@ -1,6 +1,7 @@
 """Gives the best candidate, is told why it will not do, and gives the next. If none is left, it advises."""
 
 import dataclasses
+from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 from packaging.version import Version
@@ -78,6 +79,23 @@ class Chooser:
             choice = self._next_with(inputs, rejections)
             is_as_meant = choice and not (rejections and minor_of(choice.plan.tensorflow) not in remedy.releases)
             if choice and is_as_meant and choice.plan.backend == failed.plan.backend and choice.plan != failed.plan:
+                return self._adopt(choice)
+        return None
+
+    def with_other_day(self, failed: Choice, packages: Collection[str], tried: Sequence[Choice]) -> Choice | None:
+        """The same release, with a version of one of `packages` that has not been tried. None if there is none."""
+        from tfsetup.choose.cure import other_days
+
+        def versions(choice: Choice) -> list[str | None]:
+            return [choice.lock.versions.get(name) if choice.lock else None for name in packages]
+
+        for inputs in other_days(failed):
+            choice = self._next_with(inputs)
+            if (
+                choice
+                and choice.plan.tensorflow == failed.plan.tensorflow
+                and versions(choice) not in map(versions, tried)
+            ):
                 return self._adopt(choice)
         return None
 

@@ -1,6 +1,7 @@
 """Turns the remedy for a failure of the project's code into the inputs that may give a better candidate."""
 
 import dataclasses
+import datetime
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -14,11 +15,18 @@ from tfsetup.model.proof import Remedy
 from tfsetup.model.requirement import brings_keras_3, name_of
 from tfsetup.scan.needs import is_provided
 
+_MISLEADING_COMMITS = datetime.timedelta(days=3 * 365)  # code is often touched long after it last ran
+
 
 def cures(failed: Choice, remedy: Remedy, *, is_for_check: bool) -> Iterator[tuple[Inputs, tuple[Rejection, ...]]]:
     """The best first, each with what it rules out. Only the user's own check may change what a venv has."""
     inputs, release = failed.inputs, minor_of(failed.plan.tensorflow)
     if remedy.packages:
+        folder = inputs.folder
+        # A check shows that a large package is needed after all. But it does not overrule --without.
+        barred = (folder.record.unwanted if is_for_check else folder.absent) if folder else ()
+        if any(name_of(line) in barred for line in remedy.packages):
+            return
         inputs = _with_packages(inputs, remedy.packages)
         if not remedy.releases or release in remedy.releases:
             yield inputs, ()
@@ -33,6 +41,17 @@ def cures(failed: Choice, remedy: Remedy, *, is_for_check: bool) -> Iterator[tup
         yield moved, (Rejection("check-failed", "fails with the code", failed.plan.tensorflow),)
     if may_have_keras_2:
         yield with_keras_2, ()
+
+
+def other_days(failed: Choice) -> Iterator[Inputs]:
+    """For a miss in another package than TensorFlow, of which the code may need an older or a later version."""
+    inputs, plan = failed.inputs, failed.plan
+    change = inputs.folder.facts.last_change if inputs.folder else None
+    if change is None or failed.state.installed_release:
+        return
+    release = minor_of(plan.tensorflow)
+    days = [{release: plan.period.day - _MISLEADING_COMMITS}, {}] if plan.period else [{release: change.day}]
+    yield from (dataclasses.replace(inputs, hints=replace(inputs.hints, days=each)) for each in days)
 
 
 def _with_packages(inputs: Inputs, lines: tuple[str, ...]) -> Inputs:

@@ -29,6 +29,7 @@ class Folder:
     record: FolderRecord
     own: frozenset[str] = frozenset()  # the packages that the user names. The folder has no say about them
     unbuildable: tuple[str, ...] = ()
+    setbacks: int = 0  # failed builds, and packages that the index lacks
     loosened: dict[str, Loosened] = field(default_factory=dict)
 
     @property
@@ -78,6 +79,13 @@ class Folder:
             loosened={without_credentials(line): change for line, change in self.loosened.items()},
         )
         return replace(with_folder_lines(without_folder_lines(request, options), found), folder=record)
+
+    @property
+    def absent(self) -> set[str]:
+        """The packages that the code imports, and that are left out on purpose or have been given up."""
+        dropped = (line for line in (*self.written_lines, *self.added_lines) if not self.now(line))
+        given_up = (line for line in dropped if self.loosened[line].reason)
+        return {*map(name_of, (*self.left_out, *given_up)), *self.record.unwanted} - self.own
 
     def now(self, line: str) -> str:
         """What stands for the line. Empty if it is dropped."""

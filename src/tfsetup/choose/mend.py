@@ -21,8 +21,8 @@ from tfsetup.packages.uv_failures import BuildFailed
 from tfsetup.scan.known_packages import package_named
 from tfsetup.scan.needs import is_provided
 
-# Each change costs a resolution. A file that needs more is a list of all that some other machine had.
-_MOST_SINGLE_CHANGES = 30
+# Each takes long to find. A file with more of them is a list of all that some other machine had.
+_MOST_SETBACKS = 6
 _UNUSED = "the file has many broken lines, and the code does not import these"
 
 
@@ -69,7 +69,7 @@ class Mender:
             mending = _Mending(self.resolver, choice.inputs, rejections, start)
             if mending.run(most=min(map(_count, results), default=None)):
                 results.append(mending.folder)
-            if not mending.depends_on_python or mending.has_swept:
+            if not mending.depends_on_python or mending.folder.setbacks >= _MOST_SETBACKS:
                 break
             start = start.with_changes(mending.certain)
             rejections += (Rejection("requirements-clash", "lacks wheels", release, choice.plan.python),)
@@ -85,7 +85,7 @@ class _Mending:
     def __init__(self, resolver: Resolver, inputs: Inputs, rejections: tuple[Rejection, ...], folder: Folder) -> None:
         self._resolver, self._inputs, self._rejections = resolver, inputs, rejections
         self.folder = folder
-        self.depends_on_python = self.has_swept = False
+        self.depends_on_python = False
         self._pinned: set[str] = set()
         self.certain: dict[str, Loosened] = {}  # the changes that any Python needs
 
@@ -100,13 +100,15 @@ class _Mending:
                 line for line in suspects if not (name_of(line) in self._pinned and _is_bare(self.folder, line))
             ]
             if isinstance(error, BuildFailed):
+                if error.package in (*self.folder.own, *self.folder.unbuildable):
+                    return False
                 self.folder = after_failed_build(self.folder, error)
             elif not suspects:
                 return False
-            elif not (rounds % _MOST_SINGLE_CHANGES == 0 and self._sweep()):
+            else:
                 self._change(suspects[0], error)
                 doubtful += suspects[:1] if len(suspects) > 1 else []
-            if self.folder == start or (most is not None and _count(self.folder) >= most):
+            if most is not None and _count(self.folder) >= most:
                 return False
         # A conflict names innocent lines too, so each of those gets another chance.
         for line in dict.fromkeys(doubtful[::-1]) if rounds > 1 else ():
@@ -135,18 +137,21 @@ class _Mending:
         else:
             change = _loosen(self.folder, line, "it does not resolve with the rest")
         self.folder = self.folder.with_changes({line: change})
+        if name in conflict.unknown_packages:
+            self.folder = _after_setback(self.folder)
         self.depends_on_python |= conflict.depends_on_python
         if not self.depends_on_python:
             self.certain[line] = change
 
-    def _sweep(self) -> bool:
-        """Drops the lines that the code does not import: first the little-known packages, and next time the rest."""
-        folder = self.folder
-        unused = [line for line in _suspects(folder, None) if not folder.is_imported(line)]
-        lines = [line for line in unused if package_named(name_of(line)) is None] or unused
-        self.folder = folder.with_changes(dict.fromkeys(lines, Loosened("", _UNUSED)))
-        self.has_swept = True
-        return bool(lines)
+
+def _after_setback(folder: Folder) -> Folder:
+    """Now and then it drops the lines that the code does not import: the little-known packages, and next the rest."""
+    folder = dataclasses.replace(folder, setbacks=folder.setbacks + 1)
+    if folder.setbacks % _MOST_SETBACKS:
+        return folder
+    unused = [line for line in _suspects(folder, None) if not folder.is_imported(line)]
+    lines = [line for line in unused if package_named(name_of(line)) is None] or unused
+    return folder.with_changes(dict.fromkeys(lines, Loosened("", _UNUSED)))
 
 
 def without_doubles(choice: Choice) -> Inputs | None:
@@ -163,8 +168,8 @@ def after_failed_build(folder: Folder, error: BuildFailed) -> Folder:
     """Another version may build. Failing that, only a wheel will do, and the resolver says which line needs one."""
     for line in _suspects(folder, {error.package}):
         if (change := _loosen(folder, line, "it cannot be built from source here")).line:
-            return folder.with_changes({line: change})
-    return dataclasses.replace(folder, unbuildable=tuple(sorted({*folder.unbuildable, error.package})))
+            return _after_setback(folder.with_changes({line: change}))
+    return _after_setback(dataclasses.replace(folder, unbuildable=(*folder.unbuildable, error.package)))
 
 
 def _packages_in(error: ResolutionConflict | BuildFailed) -> set[str]:

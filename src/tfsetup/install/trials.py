@@ -12,6 +12,7 @@ from tfsetup.model.base import minor_of
 from tfsetup.model.machine import Machine
 from tfsetup.model.progress import Progress
 from tfsetup.model.proof import Miss, Remedy, Trial
+from tfsetup.model.requirement import KERAS_BUILDS
 
 # Reads a failure's output, while the venv that it failed in is still there.
 FindRemedy = Callable[[str, Venv, Machine], Remedy | None]
@@ -26,6 +27,7 @@ class Trials:
     progress: Progress
     done: list[Trial] = field(default_factory=list)
     kept: Trial | None = None  # that of the best candidate
+    _tried: list[Choice] = field(default_factory=list)
     _best: Choice | None = None
     _is_over: bool = False
 
@@ -39,6 +41,7 @@ class Trials:
         if trial is None:
             return None
         self.done.append(trial)
+        self._tried.append(choice)
         if self._is_better(trial, choice):
             self.kept, self._best = trial, choice
         may_go_on = self.chooser.inputs.options.retry and len(self.done) < _MOST_TRIALS
@@ -68,9 +71,10 @@ class Trials:
         from tfsetup.verify.project import find_misses, run_check
 
         misses: tuple[Miss, ...] = ()
-        if needs and needs.modules:
+        if folder and needs and needs.modules:
             self.progress.step("Trying the code's imports")
-            misses = find_misses(venv, needs.modules, needs.names, self.progress)
+            modules, names = (needs.outside(folder.absent, dotted) for dotted in (needs.modules, needs.names))
+            misses = find_misses(venv, modules, names, self.progress)
         check = None
         if options.check:
             self.progress.step(f"Running {options.check}")
@@ -97,7 +101,19 @@ class Trials:
             if remedy and (cured := self.chooser.cure(choice, remedy, is_for_check=bool(trial.check))):
                 self.progress.warn(f"Try {len(self.done)}: {error}\n{remedy.why}. Trying {_news(choice, cured)}.")
                 return cured
-        return None
+        return None if trial.check and trial.check.ok else self._from_another_day(choice, trial)
+
+    def _from_another_day(self, choice: Choice, trial: Trial) -> Choice | None:
+        from tfsetup.scan.known_packages import package_for
+
+        installed = choice.lock.versions.keys() - KERAS_BUILDS if choice.lock else set()
+        known = ((package_for(miss.name), miss) for miss in trial.misses)
+        misses = {package.name: miss for package, miss in known if package and package.name in installed}
+        cured = self.chooser.with_other_day(choice, misses, self._tried) if misses else None
+        if cured:
+            error = next(iter(misses.values())).error
+            self.progress.warn(f"Try {len(self.done)}: {error}\nTrying another version of {', '.join(misses)}.")
+        return cured
 
 
 def _news(before: Choice, after: Choice) -> str:

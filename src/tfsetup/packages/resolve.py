@@ -78,7 +78,7 @@ class _Resolution:
     def run(self) -> Lock:
         while True:
             answer = self._compile(self._cutoff.options)
-            if isinstance(answer, UvFailure) and self._cutoff.day:
+            if isinstance(answer, UvFailure) and self._cutoff.day and not answer.is_index_lacking_package:
                 if not isinstance(undated := self._compile([]), UvFailure):
                     self._cutoff.postpone(answer, self._plan.packages)
                     continue
@@ -134,8 +134,10 @@ class _Resolution:
         """The exact pins where nothing is likely to move them, and then only their names."""
         plan = self._plan
         # The user's come first, so that they get their newest versions. Against fixed pins, uv would go back years.
+        # So would it for a package with a limit, once the others have taken versions from beyond that limit's time.
+        limited = {limit.package for limit in plan.limits} - plan.packages.keys()
         users = [
-            *self._lines,
+            *sorted(self._lines, key=lambda line: name_of(line) not in limited),
             *self._installed.re_resolve,
             *(need.package for need in self._needs if need.versions != "<0"),
         ]

@@ -207,10 +207,11 @@ class UvResolver:
             roots += sorted(needed)
 
     def _attempt(self, arguments: list[str | Path], is_repeat: bool) -> process.Finished:
-        """The pages that an earlier run has just read can prove a conflict. Many mirrors let none be cached."""
+        """The pages that an earlier run has just read can prove a failure. Many mirrors let none be cached."""
         if is_repeat:
             finished = self.uv.offline().attempt(*arguments)
-            if not finished.ok and (failure := UvFailure(finished)).has_no_solution and not failure.lacks_cached_pages:
+            failure = UvFailure(finished)
+            if not finished.ok and (failure.has_no_solution or failure.failed_build) and not failure.lacks_cached_pages:
                 return finished
         return self.uv.attempt(*arguments)
 

@@ -70,6 +70,11 @@ class Needs:
         provided = {"tensorflow", *installed}
         return sorted(root for root in roots if re.sub("[_.]", "-", root).lower() not in provided)
 
+    @staticmethod
+    def outside(packages: Collection[str], dotted: Iterable[str]) -> list[str]:
+        """The modules or names that come from none of these packages."""
+        return [name for name in dotted if not ((package := package_for(name)) and package.name in packages)]
+
     def obstacles(self) -> list[str]:
         """Sentences on what no install can cure."""
         found = []

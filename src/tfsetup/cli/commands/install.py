@@ -185,9 +185,8 @@ def _show_proof(proof: Trial, scan: Scan | None) -> None:
     if proof.check and proof.check.ok:
         say("Your check passed.")
     elif not (proof.check or proof.misses):
-        say("The code's imports work, and the names that it uses are there.")
-    # The summary has named these already.
-    explained = (*scan.unknown_imports, *scan.left_out) if scan else ()
+        say("The installed packages have every module and name that the code uses from them.")
+    explained = scan.unknown_imports if scan else ()  # the summary has named these already
     misses = [miss for miss in proof.misses if miss.name not in explained]
     for miss in misses[:_MOST_MISSES_SHOWN]:
         say_prose(f"The code uses {miss.name}, which fails: {miss.error}", "warning: ", "yellow", stderr=True)
