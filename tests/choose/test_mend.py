@@ -69,6 +69,30 @@ def test_a_package_that_was_only_inferred_never_fails_the_install_nor_moves_a_pi
     assert all(name in "".join(result["plan"]["warnings"]) for name in ("scipy", "opencv-python"))
 
 
+def test_a_broken_line_does_not_cost_the_pins_that_an_older_release_can_keep(tiny):
+    result = install_with(tiny, "laggard==1.0\nno-such-package\n")
+    assert (result["scan"]["dropped"], result["plan"]["tensorflow"]) == (["no-such-package"], "3.0.1")
+
+
+def test_a_line_is_followed_again_once_the_file_is_corrected(tiny):
+    install_with(tiny, "pandas==1.0\nnumpy==1.5\nancient\ntensorflow==3.1.0\n")
+    offer(tiny, "ancient", "2.0")
+    assert install_with(tiny, "numpy==1.5\nancient\ntensorflow==3.1.0\n")["scan"]["dropped"] == []
+
+
+@pytest.mark.parametrize("text", ["Package  Version\n-------- -------\nnumpy    1.5\n", "friend\nnumpy = 1.5\n"])
+def test_pins_as_people_write_them(tiny, text):
+    assert (install_with(tiny, text)["scan"]["dropped"], tiny.packages()["numpy"]) == ([], "1.5")
+
+
+def test_a_file_that_is_no_list_is_passed_over_but_never_costs_a_venv_its_packages(tiny):
+    listing = "# Name   Version   Build  Channel\nfriend   1.0   py_0\n"
+    assert "passed over" in "".join(install_with(tiny, listing)["plan"]["warnings"])
+    install_with(tiny, "friend\n")
+    install_with(tiny, listing, expect=2)
+    assert "friend" in tiny.packages()
+
+
 def test_a_named_file_fails_and_names_the_option_that_gets_past(tiny):
     error = install_with(tiny, "friend==7.7\n", "", "-r", "requirements.txt", expect=3)["error"]
     assert error["fix"].endswith(":  --loosen")

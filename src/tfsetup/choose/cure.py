@@ -1,24 +1,77 @@
-"""Turns the remedy for a failure of the project's code into the inputs that may give a better candidate."""
+"""Finds a better candidate after a project's packages or code have failed, or else None."""
 
 import dataclasses
 import datetime
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 from msgspec.structs import replace
 
 from tfsetup.choose.choice import Choice
+from tfsetup.choose.chooser import Chooser
 from tfsetup.choose.inputs import Inputs
+from tfsetup.choose.loosen import after_failed_build
+from tfsetup.choose.sources.resolved import Resolve
 from tfsetup.model.base import minor_of
 from tfsetup.model.hints import Loosened
 from tfsetup.model.plan import Rejection
 from tfsetup.model.proof import Remedy
 from tfsetup.model.requirement import brings_keras_3, name_of
+from tfsetup.packages.uv_failures import BuildFailed
 from tfsetup.scan.needs import is_provided
 
-_MISLEADING_COMMITS = datetime.timedelta(days=3 * 365)  # code is often touched long after it last ran
+_LATE_COMMIT = datetime.timedelta(days=3 * 365)  # code is often touched long after it last ran
 
 
-def cures(failed: Choice, remedy: Remedy, *, is_for_check: bool) -> Iterator[tuple[Inputs, tuple[Rejection, ...]]]:
+def with_remedy(chooser: Chooser, failed: Choice, remedy: Remedy, *, is_for_check: bool) -> Choice | None:
+    for inputs, rejections in _cures(failed, remedy, is_for_check) if isinstance(failed.source, Resolve) else ():
+        choice = chooser.try_with(inputs, rejections)
+        if choice is None or choice.plan == failed.plan or choice.plan.backend != failed.plan.backend:
+            continue
+        if not rejections or minor_of(choice.plan.tensorflow) in remedy.releases:
+            return chooser.adopt(choice)
+    return None
+
+
+def with_other_day(chooser: Chooser, packages: Collection[str], tried: Sequence[Choice]) -> Choice | None:
+    """The last release that was tried, with an older or a later version of one of `packages`."""
+
+    def versions(choice: Choice) -> list[str | None]:
+        return [choice.lock.versions.get(name) if choice.lock else None for name in packages]
+
+    inputs, plan = tried[-1].inputs, tried[-1].plan
+    change, release = inputs.folder.facts.last_change if inputs.folder else None, minor_of(plan.tensorflow)
+    if change is None or inputs.state.installed_release:
+        return None
+    for days in [{release: plan.period.day - _LATE_COMMIT}, {}] if plan.period else [{release: change.day}]:
+        choice = chooser.try_with(dataclasses.replace(inputs, hints=replace(inputs.hints, days=days)))
+        if choice and choice.plan.tensorflow == plan.tensorflow and versions(choice) not in map(versions, tried):
+            return chooser.adopt(choice)
+    return None
+
+
+def without_inferred(chooser: Chooser) -> Choice | None:
+    """Without the new packages that only the code asks for."""
+    folder, installed = chooser.inputs.folder, chooser.inputs.state.packages
+    lines = (
+        [line for line in folder.added_lines if folder.now(line) and name_of(line) not in installed] if folder else []
+    )
+    if not (folder and lines):
+        return None
+    changes = dict.fromkeys(lines, Loosened("", "the verification failed with them"))
+    choice = chooser.try_with(chooser.inputs.with_folder(folder.with_changes(changes)))
+    return choice and chooser.adopt(choice)
+
+
+def without_build(chooser: Chooser, error: BuildFailed) -> Choice | None:
+    """For a source that fails only when it is installed."""
+    folder = chooser.inputs.folder
+    if folder is None or error.package in (*folder.own, *folder.unbuildable):
+        return None
+    choice = chooser.try_with(chooser.inputs.with_folder(after_failed_build(folder, error)))
+    return choice and chooser.adopt(choice)
+
+
+def _cures(failed: Choice, remedy: Remedy, is_for_check: bool) -> Iterator[tuple[Inputs, tuple[Rejection, ...]]]:
     """The best first, each with what it rules out. Only the user's own check may change what a venv has."""
     inputs, release = failed.inputs, minor_of(failed.plan.tensorflow)
     if remedy.packages:
@@ -41,17 +94,6 @@ def cures(failed: Choice, remedy: Remedy, *, is_for_check: bool) -> Iterator[tup
         yield moved, (Rejection("check-failed", "fails with the code", failed.plan.tensorflow),)
     if may_have_keras_2:
         yield with_keras_2, ()
-
-
-def other_days(failed: Choice) -> Iterator[Inputs]:
-    """For a miss in another package than TensorFlow, of which the code may need an older or a later version."""
-    inputs, plan = failed.inputs, failed.plan
-    change = inputs.folder.facts.last_change if inputs.folder else None
-    if change is None or failed.state.installed_release:
-        return
-    release = minor_of(plan.tensorflow)
-    days = [{release: plan.period.day - _MISLEADING_COMMITS}, {}] if plan.period else [{release: change.day}]
-    yield from (dataclasses.replace(inputs, hints=replace(inputs.hints, days=each)) for each in days)
 
 
 def _with_packages(inputs: Inputs, lines: tuple[str, ...]) -> Inputs:

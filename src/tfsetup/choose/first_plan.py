@@ -19,7 +19,7 @@ def first_plan(inputs: Inputs, rejections: tuple[Rejection, ...] = ()) -> Choice
     except (NothingFits, BadInput):
         if inputs.folder is None:
             raise
-        from tfsetup.choose.mend import fitted_to_recipes
+        from tfsetup.choose.loosen import fitted_to_recipes
 
         fitted = fitted_to_recipes(inputs, rejections)
         if fitted is None and (unbound := with_any_release(inputs)):

@@ -1,6 +1,7 @@
 """A project's folder as an input: when it is read, and what has become of its lines."""
 
 import dataclasses
+import hashlib
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tfsetup.environment.state import VenvState
-from tfsetup.model.errors import BadInput, RetryWith
+from tfsetup.model.errors import BadInput
 from tfsetup.model.facts import ProjectFacts
 from tfsetup.model.hints import FolderRecord, Hints, Loosened
 from tfsetup.model.redact import without_credentials
@@ -19,6 +20,8 @@ from tfsetup.request.options import InstallOptions, with_folder_lines, without_f
 from tfsetup.scan.folder import read_folder
 from tfsetup.scan.hints import hints_from
 from tfsetup.scan.needs import Needs, is_provided
+
+_NO_LIST_OF_PACKAGES = ("malformed-file", "not-text", "file-too-large", "too-many-requirements")
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,11 @@ class Folder:
     def names(self) -> frozenset[str]:
         return frozenset({*map(name_of, self.file.request.requirements), *self.needs.lines, *self.record.unwanted})
 
+    @property
+    def digest(self) -> str:
+        lines = map(without_credentials, (*self.file.request.requirements, *self.file.request.constraints))
+        return hashlib.sha256("\n".join(lines).encode()).hexdigest()[:16]
+
     def added_to(self, request: Request, options: InstallOptions) -> Request:
         """The folder's lines of today replace those of the last install."""
         file, written, added = self.file.request, set(self.written_lines), self.added_lines
@@ -75,6 +83,7 @@ class Folder:
         lines = filter(None, map(self.now, added)) if options.loose_file else found.requirements + found.constraints
         record = replace(
             self.record,
+            digest=self.digest,
             lines=tuple(sorted(map(without_credentials, lines))),
             loosened={without_credentials(line): change for line, change in self.loosened.items()},
         )
@@ -103,13 +112,12 @@ def open_folder(path: Path | None, options: InstallOptions, state: VenvState, me
     facts = read_folder(path) if path else ProjectFacts(Path.cwd())
     own = without_folder_lines(merged, options)
     record = _record_for(options, own)
-    file = options.loose_file or (_read_file(facts) if record.finds_file else FoundFile())
+    file = options.loose_file or _read_file(facts, record)
     names = frozenset(map(name_of, own.requirements))
     if not TENSORFLOW_BUILDS.isdisjoint(names):
         names |= TENSORFLOW_BUILDS
     folder = Folder(facts, Needs(facts.scripts), file, record, names)
-    lines = (*folder.written_lines, *folder.needs.lines.values())
-    kept = {line: change for line in lines if (change := record.loosened.get(without_credentials(line)))}
+    kept = _remembered(folder, options, state)
     overruled = {line: _overruled(line, folder, own, options, state) for line in folder.written_lines}
     folder = folder.with_changes(kept | {line: change for line, change in overruled.items() if change})
     return folder, _hints(folder, own, options, state)
@@ -129,30 +137,44 @@ def _hints(folder: Folder, own: Request, options: InstallOptions, state: VenvSta
 
 
 def _record_for(options: InstallOptions, own: Request) -> FolderRecord:
-    """A line that failed is not tried again, until the release or the Python is chosen anew."""
-    record, given = own.folder or FolderRecord(), options.request
-    has_named_files = given.listed or options.loose_file or (options.project and options.project.request.listed)
-    return replace(
-        record,
-        loosened={} if options.upgrade or given.tensorflow is not None or given.python else record.loosened,
-        unwanted=tuple(sorted({*record.unwanted, *map(name_of, options.without)})),
-        finds_file=record.finds_file and not has_named_files,
+    record = own.folder or FolderRecord()
+    has_named_files = (
+        options.request.listed or options.loose_file or (options.project and options.project.request.listed)
     )
+    unwanted = tuple(sorted({*record.unwanted, *map(name_of, options.without)}))
+    return replace(record, unwanted=unwanted, finds_file=record.finds_file and not has_named_files)
 
 
-def _read_file(facts: ProjectFacts) -> FoundFile:
-    if facts.dependency_file is None:
+def _remembered(folder: Folder, options: InstallOptions, state: VenvState) -> dict[str, Loosened]:
+    """A line that has failed is not tried again, until something changes that it may have failed through."""
+    manifest, given = state.manifest, options.request
+    if manifest is None or manifest.state == "failed" or options.upgrade or folder.record.digest != folder.digest:
+        return {}
+    asked = (given.tensorflow, given.python, options.index_url and without_credentials(options.index_url))
+    had = (manifest.request.tensorflow, state.python, manifest.index_url)
+    if any(new not in (None, old) for new, old in zip(asked, had, strict=True)):
+        return {}
+    lines = (*folder.written_lines, *folder.needs.lines.values())
+    return {line: change for line in lines if (change := folder.record.loosened.get(without_credentials(line)))}
+
+
+def _read_file(facts: ProjectFacts, record: FolderRecord) -> FoundFile:
+    name = facts.dependency_file
+    if name is None or not record.finds_file:
         return FoundFile()
     try:
-        return read_leniently(facts.folder, [facts.folder / facts.dependency_file])
+        return read_leniently(facts.folder, [facts.folder / name])
     except BadInput as error:
-        error.steps.append(RetryWith("Or install TensorFlow without reading the folder", ("--no-project",)))
-        raise
+        # A table may tie packages to an index, and a file that was followed before has its packages in the venv.
+        if error.code not in _NO_LIST_OF_PACKAGES or name.endswith((".toml", "Pipfile")) or record.lines:
+            error.steps.append("To go on without it, name another file with -r.")
+            raise
+        return FoundFile(problem=f"The dependency file is passed over: {error.summary}.")
 
 
 def _overruled(line: str, folder: Folder, own: Request, options: InstallOptions, state: VenvState) -> Loosened | None:
     """The options win over the file. So does the venv, but for what the file itself has put there."""
-    name, manifest, path = name_of(line), state.manifest, local_path(url_of(line))
+    name, path = name_of(line), local_path(url_of(line))
     if path and not os.path.exists(path):
         return Loosened("", "its path does not exist")
     if not folder.file.may_change(line):
@@ -160,13 +182,20 @@ def _overruled(line: str, folder: Folder, own: Request, options: InstallOptions,
     if name in TENSORFLOW_BUILDS and own.tensorflow is not None:
         is_against = contradicts(line, own.tensorflow)
         return Loosened(without_version(line), "--tf asks for another release") if is_against else None
-    if name in TENSORFLOW_BUILDS:
-        followed = (old for old in folder.record.lines if name_of(old) in TENSORFLOW_BUILDS)
-        version = None if any(old != without_version(old) for old in followed) else state.installed_release
-    else:
-        is_the_users = name in state.packages and not (manifest and name in manifest.installed)
-        version = state.packages[name].version if is_the_users else None
-    if version and not options.upgrade and contradicts(line, f"=={version}"):
+    version = None if options.upgrade else _own_version(name, folder.record, state)
+    if version and contradicts(line, f"=={version}"):
         kept = without_version(line) if name in TENSORFLOW_BUILDS else f"{name}=={version}"
         return Loosened(kept, f"the venv keeps its {version} until --upgrade")
     return None
+
+
+def _own_version(name: str, record: FolderRecord, state: VenvState) -> str | None:
+    """That of the venv's release or of a package that the user installed, unless the file has chosen it."""
+    names = TENSORFLOW_BUILDS if name in TENSORFLOW_BUILDS else {name}
+    followed = set(record.lines) - {change.line for change in record.loosened.values()}
+    if any(name_of(line) in names and line != without_version(line) for line in followed):
+        return None
+    if name in TENSORFLOW_BUILDS:
+        return state.installed_release
+    is_the_users = name in state.packages and not (state.manifest and name in state.manifest.added)
+    return state.packages[name].version if is_the_users else None

@@ -37,6 +37,10 @@ class Search:
     def rejections(self) -> tuple[Rejection, ...]:
         return tuple(failure.rejection for failure in self._failures)
 
+    @property
+    def fails_without_recipe(self) -> bool:
+        return all(failure.rejection.tensorflow is None for failure in self._failures)
+
     def best(self, first: Choice) -> Choice | None:
         """Any candidate that resolves as it is comes before one that needs a compiler or a waived limit."""
         return self.strictly(first) or self.relaxed(first)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tfsetup.choose import cure
 from tfsetup.choose.choice import Choice
 from tfsetup.choose.chooser import Chooser
 from tfsetup.environment.venv import Venv
@@ -13,6 +14,7 @@ from tfsetup.model.machine import Machine
 from tfsetup.model.progress import Progress
 from tfsetup.model.proof import Miss, Remedy, Trial
 from tfsetup.model.requirement import KERAS_BUILDS
+from tfsetup.scan.known_packages import package_for
 
 # Reads a failure's output, while the venv that it failed in is still there.
 FindRemedy = Callable[[str, Venv, Machine], Remedy | None]
@@ -58,7 +60,7 @@ class Trials:
         """A package that nobody has asked for must not fail the install."""
         checks = verdict.report.checks if verdict.report else ()
         fails_on_cpu = any(check.failed and not check.device.startswith("GPU") for check in checks)
-        choice = self.chooser.without_inferred() if fails_on_cpu and self.chooser.inputs.options.retry else None
+        choice = cure.without_inferred(self.chooser) if fails_on_cpu and self.chooser.inputs.options.retry else None
         if choice:
             self.progress.warn("The verification failed. Trying without the packages that only the code asks for.")
         return choice
@@ -98,18 +100,16 @@ class Trials:
             errors = [(miss.error, miss.error) for miss in trial.misses]
         for error, output in errors:
             remedy = self.find_remedy(output, venv, choice.inputs.machine) if self.find_remedy else None
-            if remedy and (cured := self.chooser.cure(choice, remedy, is_for_check=bool(trial.check))):
+            if remedy and (cured := cure.with_remedy(self.chooser, choice, remedy, is_for_check=bool(trial.check))):
                 self.progress.warn(f"Try {len(self.done)}: {error}\n{remedy.why}. Trying {_news(choice, cured)}.")
                 return cured
         return None if trial.check and trial.check.ok else self._from_another_day(choice, trial)
 
     def _from_another_day(self, choice: Choice, trial: Trial) -> Choice | None:
-        from tfsetup.scan.known_packages import package_for
-
         installed = choice.lock.versions.keys() - KERAS_BUILDS if choice.lock else set()
         known = ((package_for(miss.name), miss) for miss in trial.misses)
         misses = {package.name: miss for package, miss in known if package and package.name in installed}
-        cured = self.chooser.with_other_day(choice, misses, self._tried) if misses else None
+        cured = cure.with_other_day(self.chooser, misses, self._tried) if misses else None
         if cured:
             error = next(iter(misses.values())).error
             self.progress.warn(f"Try {len(self.done)}: {error}\nTrying another version of {', '.join(misses)}.")

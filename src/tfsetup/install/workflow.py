@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tfsetup.choose.choice import Choice
 from tfsetup.choose.chooser import Chooser
+from tfsetup.choose.cure import without_build
 from tfsetup.choose.inputs import inputs_for_install
 from tfsetup.choose.resolver import LocalResolver, make_uv
 from tfsetup.environment.state import read_state
@@ -69,9 +70,9 @@ def _install_best_candidate(
                     outcome = candidate.commit(verdict, rejection)
                     return dataclasses.replace(outcome, trials=tuple(trials.done), proof=trials.kept)
         except BuildFailed as error:
-            if (following := chooser.without_build(error)) is None:
+            if (following := without_build(chooser, error)) is None:
                 raise
-            progress.warn(f"{error.summary}. Trying without it.")
+            progress.warn(f"{error.summary}. Looking for a way without that build.")
         choice = following
 
 

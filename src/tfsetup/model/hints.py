@@ -45,6 +45,7 @@ class FolderRecord(Value, frozen=True, omit_defaults=True):
 
     lines: tuple[str, ...] = ()  # the requirements and constraints that came from the folder
     loosened: dict[str, Loosened] = {}  # by the line as it was
+    digest: str = ""  # of the file's lines when those were loosened
     unwanted: tuple[str, ...] = ()  # the names after --without
     finds_file: bool = True  # False once the user has named the files
 

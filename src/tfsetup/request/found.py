@@ -1,6 +1,7 @@
 """Reads a dependency file that nobody has vouched for. A line that is no requirement is set aside."""
 
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,12 +12,16 @@ from tfsetup.model.request import Request
 from tfsetup.model.requirement import name_of, url_of
 from tfsetup.request.requirements import Origin, RequirementList
 
+_PIP_LIST = re.compile(r"\s*Package +Version\b|-+ +-+")
+_LOOSE_PIN = re.compile(r"^([A-Za-z][\w.-]*)(?:\s+|\s*=\s*)([0-9][\w.+*]*)$")
+
 
 @dataclass(frozen=True)
 class FoundFile:
     name: str | None = None
     request: Request = field(default_factory=Request)
     unreadable: tuple[str, ...] = ()  # its lines that are no requirements
+    problem: str = ""  # why it was not read
 
     def may_change(self, line: str) -> bool:
         """Never a line with a hash, or one that is tied to a source."""
@@ -29,9 +34,19 @@ class FoundFile:
 class _LenientList(RequirementList):
     unreadable: list[str] = field(default_factory=list)
 
-    def _add_line(self, line: str, origin: Origin) -> None:
+    def _refuse_listing(self, text: str, path: Path) -> None:
+        """pip's can be read. conda's names packages that mean something else on an index."""
         try:
-            super()._add_line(line, origin)
+            if not _PIP_LIST.match(text):
+                super()._refuse_listing(text, path)
+        except BadInput as error:
+            raise BadInput("malformed-file", error.message, error.steps) from None
+
+    def _add_line(self, line: str, origin: Origin) -> None:
+        if _PIP_LIST.match(line):
+            return
+        try:
+            super()._add_line(_LOOSE_PIN.sub(r"\1==\2", line), origin)
         except BadInput as error:
             # Without a hash or an option, packages could come from elsewhere than the file says.
             if error.code != "bad-requirement" or line.startswith("-") or "--hash" in line:

@@ -93,7 +93,7 @@ class RequirementList:
             self._add_declared(declared, path, as_constraint)
             return
         text = read_user_text(path, "requirements file")
-        _refuse_listing(text, path)
+        self._refuse_listing(text, path)
         lines = logical_lines(text)
         check_count(len(lines), path)
         if conda.is_exported_list(line for _, line in lines):
@@ -166,6 +166,12 @@ class RequirementList:
 
             return read_pyproject(path, extras)
         return conda.read_environment(path) if path.suffix.lower() in (".yml", ".yaml") else None
+
+    def _refuse_listing(self, text: str, path: Path) -> None:
+        for pattern, (command, right_command) in _LISTINGS.items():
+            if re.search(f"(?m)^{pattern}", text[:2000]):
+                message = f"{path} is the output of {command}, and not a requirements file"
+                raise BadInput("bad-requirement", message, f"In that environment, write one with:  {right_command}")
 
     def _add_declared(self, declared: Declared, path: Path, as_constraint: bool) -> None:
         origin = Origin(str(path), [path.parent], as_constraint=as_constraint)
@@ -275,10 +281,3 @@ def _normal_tie(tie: Tie, path: Path) -> Tie:
         return replace(tie, location=location)
     # The path need not exist, since nothing may need this package.
     return replace(tie, location=Path(os.path.abspath(path.parent / location)).as_uri())
-
-
-def _refuse_listing(text: str, path: Path) -> None:
-    for pattern, (command, right_command) in _LISTINGS.items():
-        if re.search(f"(?m)^{pattern}", text[:2000]):
-            message = f"{path} is the output of {command}, and not a requirements file"
-            raise BadInput("bad-requirement", message, f"In that environment, write one with:  {right_command}")

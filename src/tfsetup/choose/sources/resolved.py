@@ -49,7 +49,7 @@ class Resolve(PackageSource):
             keras = {"keras": hints.standalone_keras[release]} if release in hints.standalone_keras else {}
             period = Period(max(day, day_of_wheels(plan.python)), tuple(filter(parse_named, sorted(typed))), keras)
             plan = replace(plan, period=period if plan.requirements else None)
-        return with_scan(replace(plan, unbuildable=folder.unbuildable), folder, hints)
+        return with_scan(replace(plan, unbuildable=folder.unbuildable), folder, self.inputs)
 
     def _refuse_to_replace_other_build(self) -> None:
         """A vendor's or nightly build may serve a GPU that no recipe can."""
