@@ -43,6 +43,10 @@ def plan(tmp_path):
         (ANY + "tf.functin\n", "2020-09-15", "2.3", "3.8", "September 2020"),
         (SESSION, "2021-01-10", "1.15", "3.7", "tf.Session"),
         (KERAS_2, "2025-06-01", "2.15", "3.11", "ImageDataGenerator"),
+        (ANY + "tf.keras.optimizers.Adam(beta_1=0.5, lr=1)", "2026-03-01", "2.10", "3.9", "lr="),
+        (ANY + "model.fit_generator(batches)", "2026-03-01", "2.15", "3.11", "fit_generator"),
+        (ANY + "optim.Adam(weights, lr=1); print('.fit_generator(')", "2025-06-01", NEWEST, "3.12", "June 2025"),
+        (ANY + "from transformers import TFBertModel", "2025-06-01", "2.15", "3.11", "TFBertModel"),
         (KERAS_3, "2023-12-20", "2.16", "3.12", "keras.ops"),
         ({"a.py": ANY, "README.md": "Tested with TensorFlow 2.8.0"}, "2025-06-01", "2.8", "3.9", "README.md"),
         ({"a.py": ANY, "README.md": "Needs TensorFlow 2.9+"}, "2025-06-01", NEWEST, "3.12", "June 2025"),
@@ -86,6 +90,27 @@ def test_code_whose_release_cannot_use_the_gpu_gets_the_cpu_with_a_warning_or_fa
     assert (result["backend"], minor_of(result["tensorflow"])) == ("cpu", "1.15")
     assert any(warning.startswith("The GPU is not used") for warning in result["warnings"])
     assert "cannot run on a later release" in tfsetup("plan", "--gpu", expect=3, **options).stderr
+
+
+def test_an_argument_that_is_only_ignored_does_not_cost_the_gpu(plan):
+    result = plan(KERAS_2 + "Adam(lr=1)", "2021-01-01", "--assume-gpu", "B200")
+    assert (result["backend"], result["env"]["TFSETUP_KERAS"]) == ("cuda", "2")
+    assert "lr=" in " ".join(result["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("files", "added"),
+    [
+        (KERAS_2, ["pillow", "scipy"]),
+        ("import pandas as pd\npd.read_excel('a')", ["openpyxl", "pandas", "xlrd"]),
+        ("from datasets import load_dataset", ["datasets"]),
+        ("from datasets import cifar10", []),
+        ({"a.py": "import efficientnet.model", "efficientnet/model.py": "from .layers import A"}, ["efficientnet"]),
+        ({"a.py": "import efficientnet.model", "efficientnet/model.py": "from . import model"}, []),
+    ],
+)
+def test_packages_that_the_imports_alone_do_not_show(plan, files, added):
+    assert plan(files, "2025-06-01")["scan"]["added"] == added
 
 
 def test_a_file_wins_over_the_code(plan):

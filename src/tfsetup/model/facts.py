@@ -17,6 +17,7 @@ class Script(Value, frozen=True):
     # Dotted names that it always needs from its `imports`, with aliases resolved: "tensorflow.keras.layers.Dense".
     names: tuple[str, ...] = ()
     pip_lines: tuple[str, ...] = ()  # from `%pip install`: only names and versions, never an option, a URL or a path
+    old_calls: tuple[str, ...] = ()  # keys of scan.old_calls.OLD_CALLS
     is_python2: bool = False  # it has syntax that only Python 2 accepts
 
 

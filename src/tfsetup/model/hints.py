@@ -13,6 +13,7 @@ class Hints(Value, frozen=True):
     release: str | None = None  # the minor release that suits the code best. None for today's default
     unsuitable: frozenset[str] = frozenset()  # the minor releases that lack names which the code uses
     is_binding: bool = True  # False once it has turned out that no suitable release can be had
+    ignored: dict[str, str] = {}  # by the minor release, an argument of the code's that it passes over
     keras_2: bool = False
     standalone_keras: dict[str, str] = {}  # its version, by the minor release that has a choice
     days: dict[str, datetime.date] = {}  # by the minor release, the day from which its other packages come

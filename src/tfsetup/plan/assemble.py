@@ -167,6 +167,8 @@ def _warnings(chosen: Candidate, inputs: PlannerInput) -> tuple[str, ...]:
     if chosen.recipe.minor in inputs.hints.unsuitable:
         suits = f"{inputs.hints.release or 'A later release'} has them"
         warnings.append(f"TensorFlow {chosen.version} lacks names that the code uses. {suits}.")
+    if argument := inputs.hints.ignored.get(chosen.recipe.minor):
+        warnings.append(f"The code sets {argument}, which TensorFlow {chosen.version} does not obey. Rename it.")
     if inputs.nearest_recipe:
         warnings.append(f"This release is unqualified: it has no recipe, and follows {inputs.nearest_recipe}'s.")
     if is_old(chosen.version):

@@ -9,7 +9,7 @@ from tfsetup.model.facts import ProjectFacts, WrittenVersion
 from tfsetup.model.requirement import TENSORFLOW_BUILDS, brings_keras_3, exact_version, name_of
 from tfsetup.scan.api_index import apis
 
-_LAST_WITH_KERAS_2 = "2.15"
+LAST_WITH_KERAS_2 = "2.15"
 _LAST_WITH_STANDALONE_KERAS = "2.1"
 _FIRST_PYTHON_OF_KERAS_3 = (3, 9)
 _DATED_BY = {"commit": "The last commit to the code is", "files": "The code's files are"}
@@ -62,12 +62,12 @@ def _with_old_keras(dated: Era, facts: ProjectFacts) -> Era:
         return Era(_LAST_WITH_STANDALONE_KERAS, f"{facts.standalone_keras} last ran with the standalone Keras.")
     for written in facts.versions if brings_keras_3(dated.release) else ():
         if written.source == "model" and not brings_keras_3(_release_for(written)):
-            return Era(_LAST_WITH_KERAS_2, f"{written.file} was saved by {_named(written)}.")
+            return Era(LAST_WITH_KERAS_2, f"{written.file} was saved by {_named(written)}.")
     pythons = [written for written in facts.versions if (written.subject, written.source) == ("python", "notebook")]
     pythons = [written for written in pythons if "." in written.version]
     is_too_old = all(numbers(written.version) < _FIRST_PYTHON_OF_KERAS_3 for written in pythons)
     if brings_keras_3(dated.release) and pythons and is_too_old:
-        return Era(_LAST_WITH_KERAS_2, f"{pythons[0].file} last ran on {_named(pythons[0])}, which has no Keras 3.")
+        return Era(LAST_WITH_KERAS_2, f"{pythons[0].file} last ran on {_named(pythons[0])}, which has no Keras 3.")
     return dated
 
 

@@ -9,8 +9,9 @@ from tfsetup.model.facts import ProjectFacts
 from tfsetup.model.hints import Hints
 from tfsetup.model.requirement import brings_keras_3, in_short
 from tfsetup.scan.api_index import Api, apis, missing_names
-from tfsetup.scan.era import era_of, release_days
+from tfsetup.scan.era import LAST_WITH_KERAS_2, era_of, release_days
 from tfsetup.scan.needs import Needs
+from tfsetup.scan.old_calls import OLD_CALLS
 
 # A few left-over scripts are no reason to take the rest of a project to another generation.
 _LEFT_OVER_SHARE = 0.2
@@ -35,17 +36,18 @@ def hints_from(facts: ProjectFacts, needs: Needs, declared: Iterable[str]) -> Hi
 
     best = min(releases, key=rank)
     keras_2 = not brings_keras_3(best)
-    with_tf_keras = {api.release: api for api in apis() if api.keras == "2" and keras_2}
+    offered = usual | {api.release: api for api in apis() if api.keras == "2" and keras_2}
     evidence = [era.evidence]
     if best != era.release:
         lacking = fit.missing[usual[era.release]] - fit.missing[usual[best]]
-        evidence.append(f"It uses names that work on {best} and not on {era.release}: {_in_short(lacking)}.")
+        evidence.append(f"It uses what works on {best} and not on {era.release}: {_in_short(lacking)}.")
     is_old_code = keras_2 and facts.last_change and facts.last_change.source != "uncommitted"
     return Hints(
         release=None if best == releases[-1] else best,
         unsuitable=frozenset(
-            release for release, api in (usual | with_tf_keras).items() if fit.broken[api] > fit.broken[usual[best]]
+            release for release, api in offered.items() if fit.stopped(api) > fit.stopped(usual[best])
         ),
+        ignored={release: min(fit.ignored(api)) for release, api in offered.items() if fit.ignored(api)},
         keras_2=keras_2,
         standalone_keras={api.release: api.keras for api in usual.values() if api.keras},
         days=_days(day) if is_old_code else {},
@@ -60,21 +62,40 @@ class _Fit:
         names = [name for name in (*needs.names, *needs.modules) if name.startswith(("tensorflow.", "keras."))]
         missing = {api: set(missing_names(names, api)) for api in apis()}
         typos = set.intersection(*missing.values())
-        for api in missing:
-            if brings_keras_3(api.release) and api.keras is None:
-                missing[api].update(filter(_BUILT_ON_KERAS_2.match, needs.names))
+        calls = {label for script in needs.scripts if script.file in needs.programs for label in script.old_calls}
+        for api, lacking in missing.items():
+            like = numbers(LAST_WITH_KERAS_2 if api.keras == "2" else api.release)
+            lacking.update(label for label in calls if like > numbers(OLD_CALLS[label].last_release))
+            lacking.update(filter(_BUILT_ON_KERAS_2.match, needs.names) if _has_keras_3(api) else ())
         self.missing = {api: lacking - typos for api, lacking in missing.items()}
-        self.broken: dict[Api, int] = {}
-        for api, lacking in self.missing.items():
-            files = {script.file for script in needs.scripts if not lacking.isdisjoint(script.names + script.imports)}
-            self.broken[api] = sum(
-                any(script.file in files for script in program) for program in needs.programs.values()
-            )
+        self._needs = needs
+        self.broken = {api: self._programs_using(lacking) for api, lacking in self.missing.items()}
+
+    def stopped(self, api: Api) -> int:
+        """The programs that do not even run, as those do whose argument is only ignored."""
+        return self._programs_using(self.missing[api] - self.ignored(api))
+
+    def ignored(self, api: Api) -> set[str]:
+        labels = {label for label, call in OLD_CALLS.items() if call.is_ignored_later}
+        return set() if _has_keras_3(api) else self.missing[api] & labels
+
+    def _programs_using(self, lacking: set[str]) -> int:
+        scripts = self._needs.scripts if lacking else ()
+        files = {
+            script.file
+            for script in scripts
+            if not lacking.isdisjoint(script.names + script.imports + script.old_calls)
+        }
+        return sum(any(script.file in files for script in program) for program in self._needs.programs.values())
 
     def best_keras(self, release: str, day: datetime.date) -> Api:
         """Of the standalone ones that the release can have, the one of that day, unless another fits better."""
         default, *variants = (api for api in apis() if api.release == release and api.keras != "2")
         return min(variants or [default], key=lambda api: (self.broken[api], api.day > day, abs(api.day - day)))
+
+
+def _has_keras_3(api: Api) -> bool:
+    return brings_keras_3(api.release) and api.keras is None
 
 
 def _generation(release: str) -> tuple[int, bool]:

@@ -12,6 +12,17 @@ from tfsetup.scan.known_packages import modules_of, package_for, package_named
 _FRAMEWORK = re.compile(r"tensorflow|keras|tf_|tflearn$|tensorlayer$|sonnet$")
 # These exist only in a checkout of tensorflow/models. The index has strangers' copies, which are not installed unasked.
 _IN_MODELS_CHECKOUT = ("object_detection", "nets", "deeplab")
+# Packages import these only when the function is called, and do not depend on them.
+_IMPORTED_LATE = {
+    r"(tensorflow\.)?keras[._]preprocessing\.image\b": ("PIL", "scipy"),
+    r"(tensorflow\.)?keras\.utils\.(load_img|save_img|array_to_img)": ("PIL",),
+    r"(tensorflow\.)?keras\.utils\.(vis_utils\.)?(plot_model|model_to_dot)": ("pydot",),
+    r"scipy\.(misc\.(im[a-z]+|toimage)|ndimage\.imread)|matplotlib\.(pyplot|image)\.imread": ("PIL",),
+    r"pandas\.(read_excel|ExcelFile|ExcelWriter)": ("openpyxl", "xlrd"),
+    r"pandas\.(read_hdf|HDFStore)": ("tables",),
+    r"pandas\.read_(parquet|feather)": ("pyarrow",),
+    r"pandas\.read_html": ("lxml",),
+}
 _INSTALLERS = ("pip", "setuptools", "wheel", "uv")
 
 
@@ -101,7 +112,10 @@ def _lines_of(scripts: Iterable[Script]) -> dict[str, str]:
     """A notebook's own `pip install` wins over the table."""
     scripts = list(scripts)
     lines = {name_of(line): line for script in reversed(scripts) for line in script.pip_lines}
-    for module in sorted({module for script in scripts for module in script.imports + script.names}):
+    used = {name for script in scripts for name in script.imports + script.names}
+    for pattern, modules in _IMPORTED_LATE.items():
+        used.update(modules if any(map(re.compile(pattern).match, used)) else ())
+    for module in sorted(used):
         package = package_for(module)
         if package and not is_provided(package.name, lines):
             lines[package.name] = package.name

@@ -52,6 +52,14 @@ class OwnModules:
                 found[package] = {file for name in its_names for file in self._files_of(place, name)}
         return found
 
+    def is_in_fragment(self, script: str, imports: Collection[str]) -> bool:
+        """Whether it lies in a partial copy of a well-known package, without the __init__.py that would hide that."""
+        top = script.partition("/")[0]
+        if top == script or self._is_package(top) or package_for(top) is None:
+            return False
+        beside = (name.split(".")[1] for name in imports if name.startswith("."))
+        return any(name and join(dirname(script), name) not in self._paths for name in beside)
+
     def _place_of(self, package: str, names: list[str], script: str) -> str | None:
         """The folder from which the script gets the package, if that is one of the project's."""
         folder = top = dirname(script)
