@@ -136,3 +136,13 @@ def test_the_users_search_path_holds_despite_a_broken_project_and_an_unwritable_
     assert found(tmp_path, UV_PYTHON_SEARCH_PATH="chosen", UV_CACHE_DIR=tmp_path / "uv.toml" / "cache") == [chosen]
     env = {"UV_PYTHON_SEARCH_PATH": chosen, "UV_NO_MANAGED_PYTHON": 1}
     assert tfsetup("detect", "--json", env=env).json["pythons"] == [VERSION]
+
+
+def test_what_was_detected_on_a_real_h200_opens_and_gets_cuda():
+    """nvidia-smi there said: NVIDIA H200, capability 9.0, driver 580.178.04, 143771 MiB. No Pythons were looked for."""
+    recorded = Path(__file__).with_name("h200.json")
+    machine = read_machine(recorded)
+    [gpu] = machine.gpus
+    assert (gpu.compute_capability, machine.driver.version, gpu.memory_bytes >> 20) == ("9.0", "580.178.04", 143771)
+    plan = tfsetup("plan", "--json", "--gpu", "--machine", recorded, env={"UV_PYTHON_DOWNLOADS": None}).json
+    assert (plan["backend"], [gpu["name"] for gpu in plan["gpus"]]) == ("cuda", ["NVIDIA H200"])

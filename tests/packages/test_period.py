@@ -21,6 +21,10 @@ DAYS = {
     "late-2.0": "2024-01-01",
     "later-1.0": "2024-01-01",
     "numpy-1.0": "2019-01-01",
+    "markupsafe-1.0": "2019-01-01",
+    "markupsafe-2.0": "2022-01-01",
+    "grpcio-1.0": "2019-01-01",
+    "grpcio-2.0": "2022-01-01",
 }
 
 
@@ -32,8 +36,8 @@ def versions(tiny, monkeypatch):
         offer(tiny, *stem.split("-"))
     tiny.index.dates = {file: DAYS.get(file.partition("-py3")[0], "2025-01-01") for file in tiny.index.wheels}
 
-    def resolved(*lines):
-        pins, build = {"tensorflow": "3.1.0", "numpy": "2.0"}, PlannedBuild("full", "tensorflow")
+    def resolved(*lines, **more_pins):
+        pins, build = {"tensorflow": "3.1.0", "numpy": "2.0", **more_pins}, PlannedBuild("full", "tensorflow")
         period = Period(datetime.date(2020, 1, 1))
         plan = Plan("cpu", "3.1.0", PYTHON, PLATFORM, build, pins, requirements=lines, period=period)
         resolver = UvResolver(Uv(IndexSettings(tiny.index.url)), tiny.root, ["--python", sys.executable])
@@ -49,6 +53,11 @@ def test_a_package_that_came_later_gets_more_time_and_the_others_do_not(versions
 
 def test_a_pin_or_a_bound_wins_over_the_day(versions):
     assert versions("scipy==2.0", "numpy>=1.5") == {"scipy": "2.0", "numpy": "2.0", "tensorflow": "3.1.0"}
+
+
+def test_the_recipes_pins_stay_but_for_those_that_old_packages_break_on(versions):
+    got = versions("scipy", grpcio="2.0", markupsafe="2.0")
+    assert (got["grpcio"], got["markupsafe"]) == ("2.0", "1.0")
 
 
 def test_an_index_without_dates_gives_todays_packages(tiny, versions):

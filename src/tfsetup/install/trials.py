@@ -9,7 +9,7 @@ from tfsetup.choose.choice import Choice
 from tfsetup.choose.chooser import Chooser
 from tfsetup.environment.venv import Venv
 from tfsetup.install.verification import Verdict
-from tfsetup.model.base import minor_of
+from tfsetup.model.base import map_strings, minor_of
 from tfsetup.model.machine import Machine
 from tfsetup.model.progress import Progress
 from tfsetup.model.proof import Miss, Remedy, Trial
@@ -81,7 +81,9 @@ class Trials:
         if options.check:
             self.progress.step(f"Running {options.check}")
             check = run_check(venv, options.check, options.folder or Path.cwd(), self.progress)
-        return Trial(choice.plan.tensorflow, choice.plan.python, misses, check)
+        final = choice.state.venv or venv  # errors name the stage's files, which are about to move there
+        trial = Trial(choice.plan.tensorflow, choice.plan.python, misses, check)
+        return map_strings(trial, lambda text: text.replace(str(venv.root), str(final.root)))
 
     def _is_better(self, trial: Trial, choice: Choice) -> bool:
         best = self.kept

@@ -6,6 +6,8 @@ from collections.abc import Collection, Iterable
 from tfsetup.model.hints import Period
 from tfsetup.packages.uv_failures import UvFailure
 
+# A recipe's pins are qualified as a set, and stay. But these have removed much that old code and an old Flask use.
+DATED_PINS = frozenset({"numpy", "werkzeug", "markupsafe"})
 _GRACE = datetime.timedelta(days=365)
 _MOST_POSTPONEMENTS = 12
 # The day also binds what a source is built with, and old versions of these cannot build for uv.

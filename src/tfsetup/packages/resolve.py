@@ -25,7 +25,7 @@ from tfsetup.packages.conflict import describe_conflict, refuse_broken_requireme
 from tfsetup.packages.hashes import on_default_index, with_given_hashes, with_hashes
 from tfsetup.packages.lock import Lock, LockEntry, metadata_of
 from tfsetup.packages.ownership import EMPTY_VENV, InstalledConstraints
-from tfsetup.packages.period import Cutoff
+from tfsetup.packages.period import DATED_PINS, Cutoff
 from tfsetup.packages.published import describe_conda_changes, fitted_to_index, has_compiled_wheels, look_up
 from tfsetup.packages.uv import UvResolver
 from tfsetup.packages.uv_failures import UvFailure
@@ -63,9 +63,8 @@ class _Resolution:
         self._only_wheels = bool(request.only_wheels) or not (plan.requirements or installed.re_resolve)
         kept = {name: pin for name, pin in installed.preferred.items() if name not in plan.build_names}
         self._preferred = plan.packages | (plan.period.preferred if plan.period else {}) | kept
-        # Old code uses much that NumPy has since removed. The recipe's other pins are qualified as a set.
         pinned = (name_of(line) for line in (*plan.requirements, *plan.constraints) if exact_version(line))
-        self._cutoff = Cutoff(plan.period, {*plan.packages.keys() - {"numpy"}, "tensorflow", *kept, *pinned})
+        self._cutoff = Cutoff(plan.period, {*plan.packages.keys() - DATED_PINS, "tensorflow", *kept, *pinned})
         self._lines = fitted_to_index(plan.requirements, request.sources.from_conda, default.uv.indexes)
         certain = set(map(name_of, plan.requirements)) | installed.staying.keys()
         self._add_ons = {add_on for add_on in plan.add_ons if add_on.package in certain and not add_on.versions}
