@@ -62,6 +62,14 @@ def test_a_named_file_replaces_the_found_one_for_good_and_the_code_is_still_read
     assert "opencv-python" in clone.packages()
 
 
+@pytest.mark.parametrize("options", [("-r", "other.txt"), ()])
+def test_a_named_file_counts_though_it_lists_nothing(clone, options):
+    table = "" if options else '[tool.tfsetup]\nrequirements = ["other.txt"]\n'
+    write_folder(clone.project, {"other.txt": "# nothing yet\n", "pyproject.toml": table})
+    clone.install(*options)
+    assert "friend" not in clone.packages()
+
+
 def test_what_the_user_has_typed_wins_over_the_file(tiny):
     write_folder(tiny.project, {"requirements.txt": "tensorflow==3.1.0\nnumpy==2.5\n"})
     assert tiny.install("--tf", "3.0", "numpy==1.5")["scan"]["dropped"] == ["tensorflow==3.1.0"]

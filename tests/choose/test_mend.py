@@ -93,6 +93,21 @@ def test_a_file_that_is_no_list_is_passed_over_but_never_costs_a_venv_its_packag
     assert "friend" in tiny.packages()
 
 
+@pytest.mark.parametrize("line", ["-r ../private.txt", "-c ../private.txt", "-r link.txt"])
+def test_a_found_file_includes_nothing_from_outside_the_folder(tiny, line):
+    (tiny.project.parent / "private.txt").write_text("friend\n")
+    (tiny.project / "link.txt").symlink_to(tiny.project.parent / "private.txt")
+    error = install_with(tiny, f"{line}\n", expect=2)["error"]
+    assert (error["code"], tiny.index.requests) == ("bad-path", [])
+    assert tiny.install("-r", "requirements.txt")["changed"]
+
+
+def test_a_found_file_includes_its_neighbours(tiny):
+    write_folder(tiny.project, {"more/base.txt": "friend\n"})
+    install_with(tiny, "-r more/base.txt\n")
+    assert "friend" in tiny.packages()
+
+
 def test_a_named_file_fails_and_names_the_option_that_gets_past(tiny):
     error = install_with(tiny, "friend==7.7\n", "", "-r", "requirements.txt", expect=3)["error"]
     assert error["fix"].endswith(":  --loosen")

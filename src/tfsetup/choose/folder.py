@@ -138,8 +138,9 @@ def _hints(folder: Folder, own: Request, options: InstallOptions, state: VenvSta
 
 def _record_for(options: InstallOptions, own: Request) -> FolderRecord:
     record = own.folder or FolderRecord()
+    of_project = options.project.request if options.project else Request()
     has_named_files = (
-        options.request.listed or options.loose_file or (options.project and options.project.request.listed)
+        options.has_files or options.request.listed or of_project.listed or "requirements" in of_project.project_keys
     )
     unwanted = tuple(sorted({*record.unwanted, *map(name_of, options.without)}))
     return replace(record, unwanted=unwanted, finds_file=record.finds_file and not has_named_files)
@@ -163,7 +164,7 @@ def _read_file(facts: ProjectFacts, record: FolderRecord) -> FoundFile:
     if name is None or not record.finds_file:
         return FoundFile()
     try:
-        return read_leniently(facts.folder, [facts.folder / name])
+        return read_leniently(facts.folder, [facts.folder / name], is_confined=True)
     except BadInput as error:
         # A table may tie packages to an index, and a file that was followed before has its packages in the venv.
         if error.code not in _NO_LIST_OF_PACKAGES or name.endswith((".toml", "Pipfile")) or record.lines:

@@ -60,12 +60,13 @@ class VenvOptions:
 
 
 def read_options(wanted: RequestOptions, settings: SettingsOptions, where: VenvOptions) -> InstallOptions:
-    loose_file = None
+    has_files, loose_file = bool(wanted.requirement_files), None
     if where.loosen and wanted.requirement_files:
         loose_file = read_leniently(Path(), wanted.requirement_files, wanted.extras or ())
         wanted = dataclasses.replace(wanted, requirement_files=None, extras=None)
     return InstallOptions(
         request=parse_request(wanted, settings),
+        has_files=has_files,
         loose_file=loose_file,
         machines=tuple(read_machine(path) for path in where.machine or ()),
         recipe_folders=tuple(Path(os.path.abspath(folder)) for folder in wanted.recipes or ()),

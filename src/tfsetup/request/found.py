@@ -32,7 +32,15 @@ class FoundFile:
 
 @dataclass
 class _LenientList(RequirementList):
+    is_confined: bool = False
     unreadable: list[str] = field(default_factory=list)
+
+    def add_file(self, path: Path, *, as_constraint: bool = False) -> None:
+        """The lines of a file elsewhere would go to the index as names of packages."""
+        if self.is_confined and not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(self.start)):
+            message = f"the dependency file includes {path}, which leads out of the project's folder"
+            raise BadInput("bad-path", message, "To follow it, name the dependency file with -r.")
+        super().add_file(path, as_constraint=as_constraint)
 
     def _refuse_listing(self, text: str, path: Path) -> None:
         """pip's can be read. conda's names packages that mean something else on an index."""
@@ -54,9 +62,11 @@ class _LenientList(RequirementList):
             self.unreadable.append(ascii(redact(line)[:200])[1:-1])
 
 
-def read_leniently(folder: Path, files: Iterable[Path], extras: Iterable[str] = ()) -> FoundFile:
-    """Relative paths in the files start from `folder`."""
-    wanted, files = _LenientList(tuple(extras), start=folder), list(files)
+def read_leniently(
+    folder: Path, files: Iterable[Path], extras: Iterable[str] = (), *, is_confined: bool = False
+) -> FoundFile:
+    """Relative paths in the files start from `folder`. If confined, they include no file outside it."""
+    wanted, files = _LenientList(tuple(extras), start=folder, is_confined=is_confined), list(files)
     for file in files:
         wanted.add_file(file)
     name = ", ".join(Path(os.path.relpath(file, folder)).as_posix() for file in files)

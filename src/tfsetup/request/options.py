@@ -64,6 +64,7 @@ class InstallOptions:
     kernel: str | None = None  # "" for the default name
     folder: Path | None = None  # the project's, to be read
     is_folder_named: bool = False  # by --project
+    has_files: bool = False  # -r was given, be it for an empty file
     loose_file: "FoundFile | None" = None  # the files after -r, under --loosen
     check: str | None = None
 
