@@ -63,3 +63,8 @@ def test_the_recipes_pins_stay_but_for_those_that_old_packages_break_on(versions
 def test_an_index_without_dates_gives_todays_packages(tiny, versions):
     tiny.index.dates = {}
     assert versions("scipy")["scipy"] == "2.0"
+
+
+def test_one_file_without_a_date_does_not_cost_the_others_their_day(tiny, versions):
+    del tiny.index.dates["scipy-2.0-py3-none-any.whl"]
+    assert versions("scipy", "late")["scipy"] == "1.0"

@@ -62,6 +62,16 @@ def test_each_miss_is_reported_once_by_its_shortest_prefix(venv):
     }
 
 
+def test_a_name_is_looked_up_where_the_attribute_leads(venv):
+    files = {
+        "twin/__init__.py": "import twin.lite\nfrom twin import api as lite",
+        "twin/api.py": "Interpreter = 1",
+        "twin/lite/__init__.py": "",
+        "twin/lite/inner.py": "",
+    }
+    assert list(misses(venv, files, ["twin.lite.inner"], ["twin.lite.Interpreter", "twin.lite.X"])) == ["twin.lite.X"]
+
+
 def test_one_process_takes_thousands_of_names_and_sees_no_gpu_or_project(venv, tmp_path, monkeypatch):
     (tmp_path / "own.py").touch()
     monkeypatch.chdir(tmp_path)

@@ -203,7 +203,9 @@ class UvFailure:
 
     @property
     def lacks_upload_times(self) -> bool:
-        return "is missing an upload date" in self.output
+        """As the cause. uv also warns of each undated file of an extra index, when the fault lies elsewhere."""
+        has_other_cause = self.failed_build or ", published at " in self.output
+        return "is missing an upload date" in self.output and not has_other_cause
 
     @property
     def packages_with_wrong_hashes(self) -> list[str]:

@@ -65,23 +65,30 @@ class _Walker:
             if name in self._missed or part == "__main__":
                 return
             if name not in self._found:
-                self._try(name, None if is_module else parent)
+                self._try(name, parent, is_module)
             found = self._found.get(name)
             if not isinstance(found, ModuleType):
                 return
             parent = found
 
-    def _try(self, name: str, parent: ModuleType | None) -> None:
+    def _try(self, name: str, parent: ModuleType | None, is_module: bool) -> None:
         with self.reporting():
             begin(name, "CPU:0", self._seconds)
         # An earlier module may have closed them.
         sys.stdout, sys.stderr = (open(os.devnull, "w", encoding="utf-8") for _ in range(2))  # noqa: SIM115
         try:
-            self._found[name] = importlib.import_module(name) if parent is None else _member(parent, name)
+            self._found[name] = _module(parent, name) if parent is None or is_module else _member(parent, name)
         except BaseException as error:  # a module may call sys.exit
             self._missed.add(name)
             with self.reporting():
                 emit(miss=[name, summary_of(error)])
+
+
+def _module(parent: ModuleType | None, name: str) -> ModuleType:
+    """The code reaches names through attributes. In TensorFlow 1.15, `tf.lite` is not the module of that name."""
+    imported = importlib.import_module(name)
+    attribute = getattr(parent, name.rpartition(".")[2], None)
+    return attribute if isinstance(attribute, ModuleType) else imported
 
 
 def _member(parent: ModuleType, name: str) -> object:
