@@ -13,6 +13,8 @@ from support.team import Team
 from support.tiny import Tiny
 from uv import find_uv_bin
 
+from tfsetup.detect.pythons import find_pythons
+
 # Started in the background or under nohup, the tests would pass ignored signals on to the programs that they interrupt.
 for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
     if signal.getsignal(number) is signal.SIG_IGN:
@@ -40,6 +42,15 @@ def pytest_collection_modifyitems(items):
 
 def pytest_report_header():
     return ", ".join(f"{name} {version(name)}" for name in ("uv", "typer"))
+
+
+@pytest.fixture
+def monkeypatch(monkeypatch):
+    """The Pythons that were found under a test's own variables must not reach the next test."""
+    was_cached = find_pythons.cache_info().currsize
+    yield monkeypatch
+    if not was_cached:
+        find_pythons.cache_clear()
 
 
 @pytest.fixture(scope="session")
