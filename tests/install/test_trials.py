@@ -6,6 +6,7 @@ import pytest
 from support.folders import make_verifiable, offer, write_folder
 from support.running import python_in, require_python, tfsetup
 from support.tiny import contents
+from support.wheels import make_wheel
 
 
 @pytest.fixture
@@ -67,6 +68,16 @@ def test_a_check_gets_the_packages_that_its_errors_name(clone):
     assert errors(clone.install("--check", "python a.py")) == [f"{missing} 'cv2'", f"{missing} 'yaml'", ""]
     again = clone.install("--check", "python a.py")
     assert (again["changed"], errors(again)) == (False, [""])
+
+
+def test_a_later_try_sees_the_index_beside_a_local_source(clone):
+    name, content = make_wheel("pyyaml", "9.0", tag="cp27-none-any")
+    (clone.root / "wheels").mkdir()
+    (clone.root / "wheels" / name).write_bytes(content)
+    clone.env |= {"UV_FIND_LINKS": clone.root / "wheels", "UV_CACHE_DIR": clone.root / "empty cache"}
+    write_folder(clone.project, {"requirements.txt": "friend\n", "a.py": "__import__('yaml')"})
+    clone.install("--check", "python a.py")
+    assert [clone.packages()[name] for name in ("tensorflow-cpu", "pyyaml")] == ["3.1.0", "1.0"]
 
 
 def test_if_no_try_passes_the_best_is_kept_and_the_error_is_shown(clone):

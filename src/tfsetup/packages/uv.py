@@ -161,7 +161,6 @@ class UvResolver:
     scratch: Path
     target: Sequence[str | Path]  # uv's options for the Python and platform
     has_fresh_cache: bool = False  # uv has just read the index's pages, so `pylock` need not fetch them again
-    expects_conflicts: bool = False
 
     def compile(
         self,
@@ -181,7 +180,6 @@ class UvResolver:
         package, and one that turns out to be needed is asked for in the next run.
         """
         roots, excluded, overrides, preferred = list(roots), list(excluded), list(overrides), list(preferred)
-        is_repeat = self.expects_conflicts and (self.scratch / "resolved.txt").exists()
         limits, left_out = self._write("bounds.in", bounds), self._write("excluded.in", excluded)
         while True:
             waiting = self.uv.ties.keys() - {*map(name_of, roots + overrides), *excluded}
@@ -191,7 +189,7 @@ class UvResolver:
             output = ["-o", str(answer), "--generate-hashes", "--no-header", "--no-annotate"]
             with self.uv.reading(roots) as wanted:
                 arguments = [*wanted, *files, *output, *self.uv.index_options, *options]
-                finished = self._attempt(["pip", "compile", *arguments, *self.target], is_repeat)
+                finished = self.uv.attempt("pip", "compile", *arguments, *self.target)
             if finished.ok:
                 entries = parse_entries(answer.read_text("utf-8"), "uv's resolution")
                 needed = waiting & {entry.name for entry in entries}
@@ -205,15 +203,6 @@ class UvResolver:
                 if not needed:
                     raise failure.error()
             roots += sorted(needed)
-
-    def _attempt(self, arguments: list[str | Path], is_repeat: bool) -> process.Finished:
-        """The pages that an earlier run has just read can prove a failure. Many mirrors let none be cached."""
-        if is_repeat:
-            finished = self.uv.offline().attempt(*arguments)
-            failure = UvFailure(finished)
-            if not finished.ok and (failure.has_no_solution or failure.failed_build) and not failure.lacks_cached_pages:
-                return finished
-        return self.uv.attempt(*arguments)
 
     def with_sources(self, sources: Sources, plan: Plan) -> "UvResolver":
         return dataclasses.replace(self, uv=self.uv.with_sources(sources, plan))

@@ -198,10 +198,6 @@ class UvFailure:
         return re.findall(rf"`{_PACKAGE}` was filtered by", self.output)
 
     @property
-    def lacks_cached_pages(self) -> bool:
-        return bool(re.search("network was disabled|in the cache|needs? to be downloaded", self.output))
-
-    @property
     def lacks_upload_times(self) -> bool:
         """As the cause. uv also warns of each undated file of an extra index, when the fault lies elsewhere."""
         has_other_cause = self.failed_build or ", published at " in self.output
