@@ -58,7 +58,7 @@ class _Resolution:
         self._plan, self._request, self._installed, self._strict = plan, request, installed, strict
         self._default = default
         resolver = default.with_sources(request.sources, plan)
-        self._resolver = dataclasses.replace(resolver, has_fresh_cache=True)
+        self._resolver = dataclasses.replace(resolver, has_fresh_cache=True, expects_conflicts=plan.scan is not None)
         _refuse_overridden_ties(request.sources, self._resolver.uv.ties)
         self._only_wheels = bool(request.only_wheels) or not (plan.requirements or installed.re_resolve)
         kept = {name: pin for name, pin in installed.preferred.items() if name not in plan.build_names}

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
 import re
 import sys
@@ -18,7 +19,7 @@ from tfsetup.model.plan import Plan
 from tfsetup.model.progress import Progress
 from tfsetup.model.redact import concealed, expanded, without_login
 from tfsetup.model.request import Sources, Tie
-from tfsetup.model.requirement import holds_on, local_path, name_of
+from tfsetup.model.requirement import holds_on, local_path, name_of, url_of
 from tfsetup.packages.indexes import PUBLIC_INDEX, IndexSettings
 from tfsetup.packages.lock import LockEntry, parse_entries
 from tfsetup.packages.ties import tie_files, write_project
@@ -161,6 +162,7 @@ class UvResolver:
     scratch: Path
     target: Sequence[str | Path]  # uv's options for the Python and platform
     has_fresh_cache: bool = False  # uv has just read the index's pages, so `pylock` need not fetch them again
+    expects_conflicts: bool = False
 
     def compile(
         self,
@@ -180,16 +182,17 @@ class UvResolver:
         package, and one that turns out to be needed is asked for in the next run.
         """
         roots, excluded, overrides, preferred = list(roots), list(excluded), list(overrides), list(preferred)
+        is_repeat = self.expects_conflicts and (self.scratch / "resolved.txt").exists()
         limits, left_out = self._write("bounds.in", bounds), self._write("excluded.in", excluded)
         while True:
             waiting = self.uv.ties.keys() - {*map(name_of, roots + overrides), *excluded}
             replaced = self._write("overrides.in", [*overrides, *map(self._stand_in_for, sorted(waiting))])
-            answer = self._write("resolved.txt", preferred)
+            answer = self.scratch / "resolved.txt"
             files = ["-c", limits.as_uri(), "--excludes", left_out.as_uri(), "--overrides", replaced.as_uri()]
             output = ["-o", str(answer), "--generate-hashes", "--no-header", "--no-annotate"]
-            with self.uv.reading(roots) as wanted:
-                arguments = [*wanted, *files, *output, *self.uv.index_options, *options]
-                finished = self.uv.attempt("pip", "compile", *arguments, *self.target)
+            arguments = [*files, *output, *self.uv.index_options, *options, *self.target]
+            attempt = functools.partial(self._attempt, arguments, preferred)
+            finished = (is_repeat and self._fail_early(attempt, roots)) or attempt(self.uv, roots)
             if finished.ok:
                 entries = parse_entries(answer.read_text("utf-8"), "uv's resolution")
                 needed = waiting & {entry.name for entry in entries}
@@ -203,6 +206,31 @@ class UvResolver:
                 if not needed:
                     raise failure.error()
             roots += sorted(needed)
+
+    def _attempt(self, arguments: list[str | Path], preferred: list[str], uv: Uv, roots: list[str]) -> process.Finished:
+        self._write("resolved.txt", preferred)
+        with uv.reading(roots) as wanted:
+            return uv.attempt("pip", "compile", *wanted, *arguments)
+
+    def _fail_early(
+        self, attempt: Callable[[Uv, list[str]], process.Finished], roots: list[str]
+    ) -> process.Finished | None:
+        """Many mirrors let no page be cached, so a long file takes ten seconds for each fault.
+
+        The cache names the suspects. It proves nothing, since it may lack pages, so the index is asked about those.
+        """
+        cached = attempt(self.uv.offline(), roots)
+        if cached.ok:
+            return None
+        guess = UvFailure(cached)
+        # A package with a source of its own must never be looked for on the index.
+        kept = {*guess.culprits, *self.uv.ties}
+        finished = attempt(self.uv, [line for line in roots if url_of(line) or name_of(line) in kept])
+        if finished.ok:
+            return None
+        failure = UvFailure(finished)
+        is_proven = failure.failed_build == guess.failed_build if failure.failed_build else failure.has_no_solution
+        return finished if is_proven else None
 
     def with_sources(self, sources: Sources, plan: Plan) -> "UvResolver":
         return dataclasses.replace(self, uv=self.uv.with_sources(sources, plan))

@@ -179,6 +179,14 @@ class UvFailure:
         return found - _NOT_PACKAGES
 
     @property
+    def culprits(self) -> set[str]:
+        """The packages in a conflict, or the one that failed to build and those that led to it."""
+        if not self.failed_build:
+            return self.packages
+        chain = "".join(re.findall(r"was included because.*", self.output))
+        return {self.failed_build.partition("==")[0], *re.findall(r"`([\w.-]+)", chain)}
+
+    @property
     def unknown_packages(self) -> list[str]:
         """Those that no index has."""
         return re.findall(rf"{_PACKAGE} was not found in the", self.explanation)
