@@ -86,7 +86,7 @@ def test_a_site_can_add_a_release_and_replace_one(tmp_path):
         ('version = "2.22.0"', 'version = "2.22"', "version"),
         ('version = "2.22.0"', "version = 2.22", "version"),
         ('version = "2.22.0"', "", "version"),
-        ("format = 2", "format = 3", "format"),
+        ("format = 2", "format = 4", "format"),
         ("format = 2", "format = 2\nlimit = []", "limit"),
         ("format = 2", "format = ", "line 2"),
         ('versions = ">=1.26,<3"', 'versions = "1.26"', "limits[0]"),

@@ -1,11 +1,12 @@
 """What an install will do, and why."""
 
 from collections.abc import Collection, Iterable, Mapping
-from typing import Literal
+from typing import Annotated, Literal
 
+from msgspec import Meta
 from msgspec.structs import replace
 
-from tfsetup.model.base import Value, minor_of
+from tfsetup.model.base import Sha256, Strict, Value, minor_of
 from tfsetup.model.codes import Code
 from tfsetup.model.errors import Step
 from tfsetup.model.hints import Period, Scan
@@ -90,6 +91,13 @@ class PlannedBuild(Value, frozen=True):
     index: str | None = None  # where the distribution comes from, if that is not the user's index
 
 
+class CondaFile(Strict, frozen=True):
+    """A package of a stack that comes from conda-forge, because it has no wheel."""
+
+    path: Annotated[str, Meta(pattern=r"^[a-z0-9-]+/[a-z0-9][\w.+-]*\.(conda|tar\.bz2)\Z")]  # within the channel
+    sha256: Sha256
+
+
 class CudaStack(Value, frozen=True):
     name: str
     major: int
@@ -97,6 +105,9 @@ class CudaStack(Value, frozen=True):
     ptxas_on_path: bool = False
     download_bytes: int = 0
     packages: dict[str, str] = {}
+    conda: dict[str, CondaFile] = {}  # those of `packages` that are no wheels
+    aliases: dict[str, str] = {}  # a library that TensorFlow asks for, with the stack's that stands in for it
+    capabilities: tuple[str, ...] = ()  # all that it serves with this release; empty if that is not known
 
 
 class Plan(Value, frozen=True):

@@ -2,11 +2,13 @@
 
 from typing import Final, Literal
 
+from msgspec.structs import asdict
+
 from tfsetup.model.base import Value
 from tfsetup.model.errors import fix_text
 from tfsetup.model.hints import Scan
 from tfsetup.model.machine import Gpu, Machine
-from tfsetup.model.plan import Backend, Constraint, CudaStack, Plan, PlannedAddOn, PlannedBuild, Rejection
+from tfsetup.model.plan import Backend, CondaFile, Constraint, CudaStack, Plan, PlannedAddOn, PlannedBuild, Rejection
 from tfsetup.model.report import Report
 from tfsetup.model.request import Request
 from tfsetup.model.requirement import TENSORFLOW_BUILDS
@@ -34,6 +36,9 @@ class StackRecord(Value, frozen=True):
     ptxas_on_path: bool = False
     download_bytes: int = 0
     packages: tuple[str, ...] = ()  # its wheels' names; empty in what tfsetup 0.1.0 stored
+    conda: dict[str, CondaFile] = {}
+    aliases: dict[str, str] = {}
+    capabilities: tuple[str, ...] = ()  # empty in what tfsetup 0.2.0 stored
 
 
 class PlanRecord(Value, frozen=True):
@@ -95,8 +100,9 @@ def plan_record(plan: Plan) -> PlanRecord:
 
 
 def _stack_record(stack: CudaStack) -> StackRecord:
-    names = tuple(stack.packages)
-    return StackRecord(stack.name, stack.major, stack.minimum_driver, stack.ptxas_on_path, stack.download_bytes, names)
+    fields = asdict(stack)
+    fields["packages"] = tuple(stack.packages)
+    return StackRecord(**fields)
 
 
 def rejected_record(rejection: Rejection) -> RejectedRecord:

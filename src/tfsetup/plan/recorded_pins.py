@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from tfsetup.accelerators.cuda.wheels import stack_of
 from tfsetup.model.base import map_strings
@@ -63,8 +63,11 @@ def _stack_to_keep(old: PlanRecord, plan: Plan, faulty: Iterable[str], failed: I
     served = {gpu.compute_capability for gpu in old.gpus}
     if old.cuda.name != plan.stack.name and any(gpu.compute_capability not in served for gpu in plan.gpus):
         return None
-    cuda = old.cuda
-    return CudaStack(cuda.name, cuda.major, cuda.minimum_driver, cuda.ptxas_on_path, cuda.download_bytes, stack_of(old))
+    fields = asdict(old.cuda)
+    fields["packages"] = stack_of(old)
+    if old.cuda.name == plan.stack.name:
+        fields["capabilities"] = plan.stack.capabilities
+    return CudaStack(**fields)
 
 
 def _explain(kept: dict[str, str], planned: dict[str, str]) -> list[Reason]:

@@ -2,23 +2,23 @@
 
 import functools
 from collections.abc import Collection
-from typing import Annotated, Literal
+from typing import Annotated, Final, Literal
 
 import msgspec
 from msgspec.structs import replace
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from tfsetup.model.base import Capability, Dotted, Strict, minor_of, numbers
-from tfsetup.model.plan import Backend, Constraint
+from tfsetup.model.base import Capability, Dotted, Sha256, Strict, minor_of, numbers
+from tfsetup.model.plan import Backend, CondaFile, Constraint
 
 Evidence = Literal["run", "read", "reported"]
-FORMAT = 2
+FORMAT: Final = 3
 Feature = Literal["tensorboard", "legacy-keras"]
 PackageName = Annotated[str, msgspec.Meta(pattern=r"^[a-z0-9]+(-[a-z0-9]+)*\Z")]
 PackageVersion = Annotated[str, msgspec.Meta(pattern=r"^[0-9][0-9a-z.+!]*\Z")]
 Release = Annotated[str, msgspec.Meta(pattern=r"^[0-9]+\.[0-9]+\.[0-9]+(\.post[0-9]+)?\Z")]
 IndexUrl = Annotated[str, msgspec.Meta(pattern=r"^(https?|file)://[^\s,@]+\Z")]
-Sha256 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")]
+LibraryName = Annotated[str, msgspec.Meta(pattern=r"^lib[\w-]+\.so(\.[0-9]+)*\Z")]
 Minor = Annotated[str, msgspec.Meta(pattern=r"^[0-9]+\.[0-9]+\Z")]
 
 
@@ -115,6 +115,7 @@ class Stack(Strict, frozen=True):
     evidence: Evidence
     min_glibc: Dotted | None = None
     sources: tuple[FieldSource, ...] = ()
+    conda: dict[PackageName, CondaFile] = {}  # those of `packages` that are no wheels
 
     @property
     def field_evidence(self) -> str:
@@ -131,6 +132,8 @@ class Fault(Strict, frozen=True):
     evidence: Evidence
     gpus: str = ""
     without_vmm: bool = False
+    under_wsl: bool = False
+    fix: str = ""  # what the user can do
 
     def __post_init__(self) -> None:
         _check_specifier("gpus", self.gpus)
@@ -146,6 +149,7 @@ class Cuda(Strict, frozen=True):
     faults: tuple[Fault, ...] = ()
     limits: tuple[Limit, ...] = ()
     ptxas_on_path: bool = False  # this release also runs the ptxas that PATH finds
+    aliases: dict[LibraryName, LibraryName] = {}  # a library that it asks for, with the stack's that stands in for it
 
     @property
     def major(self) -> int:
@@ -173,7 +177,7 @@ class Build(Strict, frozen=True):
 
 
 class Recipe(Strict, frozen=True):
-    format: Literal[2]
+    format: Literal[2, 3]  # 3 adds keys to the CUDA build
     version: Release
     platforms: tuple[Platform, ...]
     pins: tuple[Pins, ...]

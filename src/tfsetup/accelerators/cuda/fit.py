@@ -49,7 +49,15 @@ def fit_stack(cuda: Cuda, release: str, hosts: Hosts, inputs: PlannerInput) -> F
         obstacles=tuple(dict.fromkeys(trial.obstacles)),
         limits=tuple(limit for limit in cuda.limits if binds(limit, trial.served)),
         stack=CudaStack(
-            stack.name, cuda.major, minimum_driver, cuda.ptxas_on_path, stack.download_bytes, stack.packages
+            name=stack.name,
+            major=cuda.major,
+            minimum_driver=minimum_driver,
+            ptxas_on_path=cuda.ptxas_on_path,
+            download_bytes=stack.download_bytes,
+            packages=stack.packages,
+            conda=stack.conda,
+            aliases=cuda.aliases,
+            capabilities=tuple(served_by(cuda, stack, inputs.recipes.drivers)),
         ),
         gpus=tuple(trial.served),
         variables=_variables(trial, cuda, inputs),
@@ -116,7 +124,7 @@ def _gpu_obstacles(cuda: Cuda, stack: Stack, gpu: Gpu, host: GpuHost, drivers: D
         fix = "Name its capability:  tfsetup install --gpu --assume-gpu 8.6"
         return [Obstacle("unknown-gpu", f"cannot be matched to the {gpu_name(gpu)}, of unknown capability", fix, True)]
     found = [
-        Obstacle(stored_code(fault.code), f"has a known fault: {fault.reason.rstrip('.')}", waivable=True)
+        Obstacle(stored_code(fault.code), f"has a known fault: {fault.reason.rstrip('.')}", fault.fix, waivable=True)
         for fault in cuda.faults
         if matches(gpu, fault.gpus) and (not fault.without_vmm or gpu.vmm is False)
     ]
