@@ -10,6 +10,7 @@ from recipe_tools.claims import with_evidence
 from recipe_tools.docs import PAGE, refreshed
 from recipe_tools.draft import draft
 from recipe_tools.evidence import read_report, with_report
+from recipe_tools.patches import with_patch_hashes
 from recipe_tools.prove import prove
 from recipe_tools.results import outcome_of
 from recipe_tools.rounds import qualify
@@ -47,6 +48,12 @@ def draft_command(
         previous = load_data(_path(minor), Recipe) if _path(minor).exists() else None
         _save(draft(minor, previous, upgrade=upgrade))
         print(f"wrote {_path(minor)}", flush=True)
+
+
+@app.command("patch")
+def patch_command(minor: str, fault: Annotated[str, typer.Argument(help="The code of the fault to cure.")]) -> None:
+    """Write the hashes of TensorFlow's library, before and after its PTX is corrected."""
+    _save(with_patch_hashes(load_data(_path(minor), Recipe), fault))
 
 
 @app.command("prove")

@@ -1,10 +1,10 @@
-"""Drafts the builds that only old releases have: Apple's own distribution, and CUDA on native Windows."""
+"""Drafts the builds that only old releases have: Apple's own, tensorflow-gpu, and CUDA on native Windows."""
 
 from msgspec.structs import replace
 
-from recipe_tools.cuda import draft_cuda
+from recipe_tools.cuda import PLATFORM, draft_cuda
 from recipe_tools.wheels import Target
-from tfsetup.recipes.schema import Build, Pins, Recipe
+from tfsetup.recipes.schema import Build, BuildPlatform, Pins, Recipe
 
 _APPLE, _WINDOWS = "macos-aarch64", "windows-x86_64"
 
@@ -40,6 +40,24 @@ def with_windows_cuda(recipe: Recipe, previous: Recipe) -> Recipe:
     platforms = tuple(platform for platform in standard.platforms if platform.name == _WINDOWS)
     build = replace(written, platforms=platforms, cuda=draft_cuda(target, recipe.version, written.cuda))
     return replace(recipe, builds=(*recipe.builds, build), pins=_shared_with(build.name, recipe.pins))
+
+
+def gpu_build_of(recipe: Recipe) -> Build | None:
+    return next((build for build in recipe.builds if build.distribution == "tensorflow-gpu"), None)
+
+
+def with_gpu_build(recipe: Recipe, previous: Recipe) -> Recipe:
+    """Before 2.1, the CUDA build is tensorflow-gpu. It requires what `tensorflow` does, and `prove` checks that."""
+    written = gpu_build_of(previous)
+    if written is None:
+        return recipe
+    target = Target(PLATFORM, recipe.pythons(recipe.builds[0], PLATFORM)[-1])
+    pins = Pins({written.distribution: recipe.version}, builds=(written.name,))
+    recipe = replace(recipe, pins=(*recipe.pins, pins))
+    size = target.download_bytes(recipe.packages(written, PLATFORM, target.python))
+    cuda = draft_cuda(target, recipe.version, written.cuda, written.distribution)
+    build = replace(written, platforms=(BuildPlatform(PLATFORM, size),), cuda=cuda)
+    return replace(recipe, builds=(*recipe.builds, build))
 
 
 def _shared_with(build: str, pins: tuple[Pins, ...]) -> tuple[Pins, ...]:

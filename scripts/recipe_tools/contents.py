@@ -13,7 +13,12 @@ from recipe_tools import Unfit
 from recipe_tools.wheels import Target
 from tfsetup.accelerators.cuda.fatbin import FatBinary, read_fat_binaries
 from tfsetup.model.machine import PLATFORMS
+from tfsetup.model.plan import CondaFile
+from tfsetup.packages.conda import fetch_unpacked
+from tfsetup.packages.indexes import load_index_settings
+from tfsetup.packages.lock import conda_entry
 from tfsetup.packages.platforms import for_python
+from tfsetup.packages.uv import Uv
 from tfsetup.system import process
 
 
@@ -38,12 +43,17 @@ def contents_of(target: Target, name: str, version: str) -> Contents:
     if not saved.exists():
         print(f"reading {name} {version}", file=sys.stderr)
         with tempfile.TemporaryDirectory(dir=cache_folder()) as folder:
-            _unpack(target, f"{name}=={version}", Path(folder))
+            unpack(target, f"{name}=={version}", Path(folder), "--cache-dir", str(uv_cache()))
             saved.write_bytes(msgspec.json.encode(_read(Path(folder))))
     return msgspec.json.decode(saved.read_bytes(), type=Contents)
 
 
-def _unpack(target: Target, pin: str, folder: Path) -> None:
+def contents_of_conda(name: str, version: str, file: CondaFile) -> Contents:
+    [folder] = fetch_unpacked([conda_entry(name, version, file)], Uv(load_index_settings(), uv_cache()))
+    return _read(folder)
+
+
+def unpack(target: Target, pin: str, folder: Path, *cache: str) -> None:
     where = [
         "--python-platform",
         PLATFORMS[target.platform].uv_name(),
@@ -51,7 +61,7 @@ def _unpack(target: Target, pin: str, folder: Path) -> None:
         "--target",
         str(folder),
     ]
-    options = ["--no-config", "--cache-dir", str(uv_cache()), "--no-deps", "--only-binary", ":all:"]
+    options = ["--no-config", *cache, "--no-deps", "--only-binary", ":all:"]
     done = process.run([find_uv_bin(), "pip", "install", *where, *options, pin], timeout=3600)
     if not done.ok:
         raise Unfit(f"uv cannot unpack {pin}:\n{done.stderr.strip()}")

@@ -1,26 +1,28 @@
 """Drafts a recipe's [cuda] table from TensorFlow's wheel and NVIDIA's."""
 
 import re
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 from packaging.version import Version
 
 from recipe_tools import Unfit
-from recipe_tools.contents import contents_of
+from recipe_tools.contents import Contents, contents_of, contents_of_conda
 from recipe_tools.gpu_code import common_code
 from recipe_tools.wheels import Target
 from tfsetup.accelerators.cuda.fatbin import FatBinary
 from tfsetup.model.base import minor_of, numbers
+from tfsetup.recipes.gpus import gpu_table
 from tfsetup.recipes.schema import Cuda, Limit, Stack
 
 PLATFORM = "linux-x86_64"
 _UNUSED_WHEELS = re.compile(r"tensorrt|nvidia-nvshmem")
-_UNUSED_LIBRARIES = re.compile(r"(lib)?(cufftw|cusolverMg|checkpoint|nvblas)(\.|64_)")
+_UNUSED_LIBRARIES = re.compile(r"(lib)?(cufftw|cusolverMg|checkpoint|nvblas|npp\w+|nvjpeg|nvgraph)(\.|64_)")
 
 
-def draft_cuda(target: Target, version: str, previous: Cuda | None) -> Cuda:
+def draft_cuda(target: Target, version: str, previous: Cuda | None, distribution: str = "tensorflow") -> Cuda:
     """Keeps the stacks' order, packages and sources, the faults and the limits of `previous`, and reads the rest."""
-    tensorflow = contents_of(target, "tensorflow", version)
+    tensorflow = contents_of(target, distribution, version)
     machine_code, ptx = common_code(set().union(*tensorflow.libraries.values()))
     if previous:
         stacks = tuple(read_stack(target, stack) for stack in previous.stacks)
@@ -61,13 +63,11 @@ def _lowest_of_extra(target: Target, version: str) -> Stack:
 
 def read_stack(target: Target, stack: Stack) -> Stack:
     packages = stack.packages
-    wheels = [contents_of(target, *pin) for pin in packages.items()]
-    libraries = [
-        binaries
-        for wheel in wheels
-        for library, binaries in wheel.libraries.items()
-        if not _UNUSED_LIBRARIES.match(library)
-    ]
+    if stack.conda:  # it has no ptxas, so the driver compiles for XLA
+        libraries = _used_libraries(contents_of_conda(name, packages[name], file) for name, file in stack.conda.items())
+        held = (gpu for gpu in gpu_table().capabilities if all(_holds_code(library, gpu) for library in libraries))
+        return replace(stack, capabilities=tuple(sorted(held, key=numbers)))
+    libraries = _used_libraries(contents_of(target, *pin) for pin in packages.items())
     # ptxas.exe cannot be run here, so the same version for Linux is asked.
     compilers = [contents_of(Target(PLATFORM, target.python), *pin) for pin in packages.items() if "nvcc" in pin[0]]
     known = sorted({gpu for wheel in compilers for gpu in wheel.ptxas_knows}, key=numbers)
@@ -77,6 +77,11 @@ def read_stack(target: Target, stack: Stack) -> Stack:
     min_glibc = target.oldest_system(packages) if target.platform == PLATFORM else None
     size = target.download_bytes(packages)
     return replace(stack, capabilities=served, download_bytes=size, evidence="read", min_glibc=min_glibc)
+
+
+def _used_libraries(packages: Iterable[Contents]) -> list[set[FatBinary]]:
+    libraries = (library for package in packages for library in package.libraries.items())
+    return [binaries for name, binaries in libraries if not _UNUSED_LIBRARIES.match(name)]
 
 
 def _holds_code(library: set[FatBinary], gpu: str) -> bool:

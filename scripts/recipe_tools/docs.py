@@ -5,20 +5,23 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from recipe_tools.results import outcome_of, result_of, versions_at_edge
-from recipe_tools.steps import ADD_ONS, EDGE_PACKAGES, Kind, Step, edges_of, python_of, steps_of
+from recipe_tools.steps import ADD_ONS, EDGE_PACKAGES, Kind, Step, edges_of, python_of, steps_of, steps_of_stack
 from tfsetup.accelerators.cuda.fit import served_by
+from tfsetup.model.base import numbers
 from tfsetup.model.machine import PLATFORMS
-from tfsetup.recipes.schema import Cuda, FieldSource, Recipe, Recipes
+from tfsetup.recipes.schema import Cuda, FieldSource, Recipe, Recipes, Stack
 from tfsetup.tools.compatibility.table import capability_ranges, python_ranges
 
 PAGE = Path(__file__).parents[2] / "docs" / "recipes.md"
 _WORDS = {True: "passed", False: "**failed**", None: "not run"}
+_STEP_NAMES = {"libraries": "libraries", "cudnn": "cuDNN", "xla": "XLA", "ptx": "PTX", "kernels": "op list"}
 
 
 def refreshed(page: str, recipes: Recipes) -> str:
     tables = {
         "platforms": _platforms,
         "gpus": _gpus,
+        "stacks": _stacks,
         "sources": _sources,
         "add_ons": _add_ons,
         "edges": _edges,
@@ -56,9 +59,8 @@ def _gpus(recipes: Recipes) -> str:
         (
             recipe.version + (" on Windows" if system == "windows" else ""),
             stack.name,
-            next(version for name, version in stack.packages.items() if "cudnn" in name),
+            str(stack.cudnn),
             capability_ranges(tuple(served_by(cuda, stack, drivers))),
-            stack.field_evidence if stack.field_evidence != "none" else "**none**",
             drivers.cuda_major[str(cuda.major)][system],
             ", ".join(f"{ptx.capability}+: {drivers.ptx[ptx.version][system]}" for ptx in cuda.ptx),
             f"{stack.download_bytes / 1e6:,.0f} MB",
@@ -66,17 +68,38 @@ def _gpus(recipes: Recipes) -> str:
         for recipe, system, cuda in _cuda_builds(recipes)
         for stack in cuda.stacks
     ]
-    headers = [
-        "Release",
-        "Stack",
-        "cuDNN",
-        "Capabilities",
-        "Field evidence",
-        "Driver",
-        "Driver for PTX",
-        "NVIDIA wheels",
+    return _markdown(["Release", "Stack", "cuDNN", "Capabilities", "Driver", "Driver for PTX", "Download"], rows)
+
+
+def _stacks(recipes: Recipes) -> str:
+    rows = []
+    for recipe, system, cuda in _cuda_builds(recipes):
+        for stack in cuda.stacks:
+            steps = [*steps_of_stack(cuda, stack), Step("kernels")] if system == "linux" else []
+            ran, failed, waiting = (_in_words(recipe, steps, outcome) for outcome in (True, False, None))
+            ran += [f"**failed: {words}**" for words in failed]
+            waiting += [] if any(step.kind == "xla" for step in steps) else ["XLA", "PTX"]
+            release = recipe.minor + (" on Windows" if system == "windows" else "")
+            not_run = ", ".join(["GPU kernels", *waiting]) if steps else "GPU kernels, and all these steps"
+            rows.append((release, stack.name, "; ".join(ran) or "-", _reported(stack), not_run))
+    return _markdown(["Release", "Stack", "Run without a GPU", "Reported from real GPUs", "Not run by tfsetup"], rows)
+
+
+def _in_words(recipe: Recipe, steps: Sequence[Step], outcome: bool | None) -> list[str]:
+    subjects: dict[Kind, list[str]] = {}
+    for step in (step for step in steps if outcome_of(recipe, step) is outcome):
+        subjects.setdefault(step.kind, []).extend(filter(None, step.subject.split(", ")))
+    return [
+        f"{_STEP_NAMES[kind]} for {', '.join(sorted(gpus, key=numbers))}" if gpus else _STEP_NAMES[kind]
+        for kind, gpus in subjects.items()
     ]
-    return _markdown(headers, rows)
+
+
+def _reported(stack: Stack) -> str:
+    trained = {gpu for source in stack.sources if source.kind == "trained" for gpu in source.gpus}
+    if trained:
+        return f"trained on {', '.join(sorted(trained, key=numbers))}"
+    return stack.field_evidence if stack.field_evidence != "none" else "**none**"
 
 
 def _cuda_builds(recipes: Recipes) -> list[tuple[Recipe, str, Cuda]]:
@@ -129,14 +152,11 @@ def _edges(recipes: Recipes) -> str:
 def _qualification(recipes: Recipes) -> str:
     columns: dict[str, Kind] = {
         "CPU build, on Python": "cpu-build",
-        "Full build": "full-build",
+        "Full build, on the CPU": "full-build",
         "Trains, on Python": "python",
         "TensorBoard": "tensorboard",
         "Session": "session",
         "Legacy Keras": "legacy-keras",
-        "Libraries load": "libraries",
-        "XLA compiles for": "xla",
-        "GPU kernels": "kernels",
         "Faults shown": "fault",
     }
     rows = [

@@ -8,14 +8,14 @@ from msgspec.structs import asdict, replace
 from packaging.version import Version
 
 from recipe_tools import Unfit
-from recipe_tools.builds import with_apple_builds, with_windows_cuda
+from recipe_tools.builds import gpu_build_of, with_apple_builds, with_gpu_build, with_windows_cuda
 from recipe_tools.cuda import PLATFORM, draft_cuda
 from recipe_tools.pins import Packages, Published, every_pin, group_pins, resolve_features, targets_of
 from recipe_tools.wheels import SOURCE_ONLY, Target, wheels_of
 from tfsetup.model.base import minor_of, numbers
 from tfsetup.model.machine import PLATFORMS
 from tfsetup.recipes.format1 import Cuda1, Group, Platform1, Recipe1, migrate
-from tfsetup.recipes.schema import Cuda, Limit, Recipe, SourcePin
+from tfsetup.recipes.schema import FORMAT, Cuda, Limit, Recipe, SourcePin
 
 _NUMBERED_LIKE_TENSORFLOW = ("tensorflow-text", "tf-keras", "tensorflow-serving-api", "tf-models-official")
 
@@ -32,18 +32,18 @@ def draft(minor: str, previous: Recipe | None, *, upgrade: bool = False) -> Reci
     if not platforms or platforms[0].name != PLATFORM:
         raise Unfit(f"TensorFlow {release.version} resolves for no Python on {PLATFORM}")
     drafted = cuda = None
-    if not (previous and previous.without_cuda):
+    if not (previous and (previous.without_cuda or gpu_build_of(previous))):
         target = Target(PLATFORM, platforms[0].pythons[-1])
         drafted = draft_cuda(target, release.version, previous.cuda if previous else None)
         cuda = Cuda1(**asdict(drafted), platforms=(PLATFORM,))
     # Google publishes the same few builds of every release, and those are what format 1's groups of pins describe.
     recipe = migrate(Recipe1(1, release.version, platforms, group_pins(resolved), release.patches[:-1], limits, cuda))
     recipe = with_cuda(recipe, drafted)  # in the order of their evidence, where format 1 put the smallest stack first
-    recipe = replace(with_apple_builds(recipe), source_pins=_source_pins(resolved))
+    recipe = replace(with_apple_builds(recipe), source_pins=_source_pins(resolved), format=FORMAT)
     if previous is None:
         return recipe
     as_written = {key: getattr(previous, key) for key in ("add_ons", "without_cuda", "broken_pythons")}
-    return replace(with_windows_cuda(recipe, previous), **as_written)
+    return replace(with_gpu_build(with_windows_cuda(recipe, previous), previous), **as_written)
 
 
 def with_cuda(recipe: Recipe, cuda: Cuda | None) -> Recipe:

@@ -54,7 +54,8 @@ def _installs(recipe: Recipe, target: Target) -> Iterator[tuple[Target, dict[str
         for features in ([], *([extra] for extra in extras)):
             yield target, recipe.packages(build, target.platform, target.python, features)
         for stack in build.cuda.stacks if build.cuda else ():
-            yield Target(target.platform, target.python, stack.min_glibc or target.floor), stack.packages
+            if not stack.conda:
+                yield Target(target.platform, target.python, stack.min_glibc or target.floor), stack.packages
 
 
 def _unmet_requirements(target: Target, packages: dict[str, str]) -> list[str]:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from recipe_tools import Unfit
 from recipe_tools.draft import with_cuda
+from recipe_tools.ptx import check_ptx
 from recipe_tools.steps import Step, needs_legacy_keras, python_of, served, usual_python
 from recipe_tools.write import recipe_text
 from tfsetup.accelerators.cuda.fit import matches
@@ -45,7 +46,7 @@ class Bench:
         return self._recipe.cuda
 
     def run(self, step: Step) -> str:
-        """The version of the add-on that was used, if any. Raises Unfit if the step fails."""
+        """The version of the add-on that was used, or the number of PTX modules. Raises Unfit if the step fails."""
         if step.kind == "add-on":
             return self._use_add_on(step.subject, python_of(self._recipe, step))
         if step.kind == "cpu-build":
@@ -67,7 +68,7 @@ class Bench:
             self._install("--cpu", "--python", self._python, "--legacy-keras", "--no-verify")
             self._require(self._trial(step.kind))
         else:
-            self._try_stack(step, next(stack for stack in self._cuda.stacks if stack.name == step.stack))
+            return self._try_stack(step, next(stack for stack in self._cuda.stacks if stack.name == step.stack))
         return ""
 
     def verify_with(self, pins: Sequence[str], python: str) -> None:
@@ -85,11 +86,13 @@ class Bench:
         self._require(done)
         return done.stdout.split()[-1]
 
-    def _try_stack(self, step: Step, stack: Stack) -> None:
+    def _try_stack(self, step: Step, stack: Stack) -> str:
         if self._installed != stack:
             self._install_stack(stack, "--no-verify")
-        if step.kind == "libraries":
-            self._require(self._trial(step.kind, [_STANDIN], STANDIN_CC=served(self._cuda, stack)[0]))
+        if step.kind == "ptx":
+            return str(check_ptx(self._venv, step.subject.split(", ")))
+        if step.kind in ("libraries", "cudnn"):
+            self._require(self._trial(step.kind, [_STANDIN], STANDIN_CC=served(self._cuda, stack)[-1]))
         elif step.kind == "xla":
             self._require(self._compile(step.subject))
         else:
@@ -102,6 +105,7 @@ class Bench:
             done = self._compile(affected[0], vmm=not fault.without_vmm)
             if done.ok or _FAULT_SIGNS.get(fault.code, "") not in done.stderr:
                 raise Unfit(f"the fault did not show on {affected[0]}:\n{done.stderr[-2000:]}")
+        return ""
 
     def _install_for_cpu(self, python: str, *options: str) -> None:
         shutil.rmtree(self._venv, ignore_errors=True)
@@ -109,12 +113,15 @@ class Bench:
         self._installed = python
 
     def _install_stack(self, stack: Stack, *options: str) -> None:
-        """The planner takes the first stack that fits, so it is given the recipe with only this one."""
+        """The planner takes the first stack that fits, so it is given the recipe with only this one.
+
+        It is installed for its latest GPU, which gets the release's patch if it has one.
+        """
         folder = self._scratch / "recipes"
         folder.mkdir(exist_ok=True)
         narrowed = with_cuda(self._recipe, replace(self._cuda, stacks=(stack,)))
         (folder / "recipe.toml").write_text(recipe_text(narrowed))
-        gpu = ["--gpu", "--assume-gpu", served(self._cuda, stack)[0], "--recipes", str(folder)]
+        gpu = ["--gpu", "--assume-gpu", served(self._cuda, stack)[-1], "--recipes", str(folder)]
         outcome = self._install(*gpu, "--python", self._python, "--tensorboard", *options)
         if not stack.packages.items() <= outcome["plan"]["packages"].items():
             raise Unfit(f"the planner did not take {stack.name}")

@@ -24,6 +24,7 @@ class Result(msgspec.Struct, array_like=True):
     date: str
     digest: str
     version: str = ""  # of what no recipe pins: an add-on, or an edge's packages, as in "numpy==2.0.0 h5py==3.11.0"
+    # For PTX, `version` is the number of modules.
 
 
 def _digest(recipe: Recipe, step: Step) -> str:
@@ -33,6 +34,8 @@ def _digest(recipe: Recipe, step: Step) -> str:
     limits = [limit.versions for limit in recipe.limits if limit.package in limited]
     needs = [(add_on.needs, add_on.legacy_keras) for add_on in recipe.add_ons if add_on.package in limited]
     limits += [add_on.versions for add_on in recipe.add_ons if add_on.package in limited and add_on.versions]
+    if recipe.cuda and step.kind == "ptx":
+        stack += [fault.ptx_patch for fault in recipe.cuda.faults]
     inputs = msgspec.json.encode([_PROCEDURE, pins, stack, limits, needs], order="sorted")
     return hashlib.sha256(inputs).hexdigest()[:16]
 

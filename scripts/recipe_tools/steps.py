@@ -20,7 +20,9 @@ Kind = Literal[
     "session",
     "legacy-keras",
     "libraries",
+    "cudnn",
     "xla",
+    "ptx",
     "kernels",
     "fault",
     "add-on",
@@ -101,7 +103,9 @@ def python_of(recipe: Recipe, step: Step) -> str:
 def rounds_of(recipe: Recipe) -> list[list[Step]]:
     """The most telling first. Every release finishes a round before any starts the next."""
     cuda, usual = recipe.cuda, usual_python(recipe)
+    names = [stack.name for stack in cuda.stacks] if cuda else []
     on_stacks = [step for stack in cuda.stacks for step in steps_of_stack(cuda, stack)] if cuda else []
+    on_stacks.sort(key=lambda step: names.index(step.stack))  # so that each is installed once
     session = [Step("session")] if recipe.minor.startswith("1.") else []
     legacy_keras = [Step("legacy-keras")] if recipe.offers("legacy-keras", PLATFORM, usual) else []
     first, last = [Step("cpu-build", subject=usual)], [Step("full-build")] if cuda else []
@@ -134,12 +138,20 @@ def steps_of(recipe: Recipe) -> list[Step]:
 def steps_of_stack(cuda: Cuda, stack: Stack) -> Iterator[Step]:
     """Compiling takes only TensorFlow and ptxas, so stacks with the same ptxas share those steps."""
     yield Step("libraries", stack.name)
+    yield Step("cudnn", stack.name)
+    if not _ptxas(stack):  # CUDA 10 comes without one
+        return
     covered: set[str] = set()
     for alike in (other for other in cuda.stacks if _ptxas(other) == _ptxas(stack)):
         further = [capability for capability in _to_compile_for(cuda, alike) if capability not in covered]
         if set(further) & set(_to_compile_for(cuda, stack)):
             yield Step("xla", alike.name, ", ".join(further))
         covered.update(further)
+    # The PTX is TensorFlow's, whatever the stack. The stack that serves the latest GPU has the ptxas for it.
+    latest = max(cuda.stacks, key=lambda other: numbers(served(cuda, other)[-1]))
+    generations = {(generation_of(gpu), numbers(gpu)[0]): gpu for gpu in reversed(served(cuda, latest))}
+    with_ptx = [gpu for gpu in reversed(generations.values()) if numbers(gpu) >= numbers(cuda.ptx[0].capability)]
+    yield Step("ptx", latest.name, ", ".join(with_ptx))
 
 
 def _ptxas(stack: Stack) -> list[str]:

@@ -1,5 +1,7 @@
 """What qualification runs in a venv's own Python, unactivated: `python trials.py NAME`. Runs on Python 3.7."""
 
+import ctypes
+import glob
 import importlib.util
 import multiprocessing
 import os
@@ -12,19 +14,45 @@ import urllib.request
 import numpy as np
 import tensorflow as tf
 
-_NEEDED = {"cudart", "cublas", "cublasLt", "cufft", "cusolver", "cusparse", "cudnn"}
+RELEASE = tuple(int(part) for part in tf.__version__.split(".")[:2])
+_NEEDED = {"cudart", "cublas", "cufft", "cusolver", "cusparse", "cudnn"}
+_NEEDED |= {"cublasLt"} if RELEASE >= (2, 1) else set()
+# Each makes cuDNN load one of its parts, in the way that it does for a convolution.
+_VERSION_CHECKS = {
+    "7": (),
+    "8": ("OpsInfer", "OpsTrain", "CnnInfer", "CnnTrain", "AdvInfer", "AdvTrain"),
+    "9": ("Graph", "Ops", "Cnn", "Adv"),
+}
+
+
+def _loaded(names: str) -> "dict[str, str]":
+    """The path of each library whose name matches. All must be the venv's."""
+    with open("/proc/self/maps") as maps:
+        paths = {line.split(None, 5)[-1].strip() for line in maps}
+    matches = [match for match in (re.match(rf".*/lib({names})\.so[.\d]*$", path) for path in paths) if match]
+    foreign = [match[0] for match in matches if not match[0].startswith(os.path.realpath(sys.prefix))]
+    assert not foreign, f"loaded from outside the venv: {foreign}"
+    return {match[1]: match[0] for match in matches if "/aliases/" not in match[0]}
 
 
 def libraries() -> None:
-    assert tf.config.list_physical_devices("GPU"), "TensorFlow lists no GPU"
-    with open("/proc/self/maps") as maps:
-        paths = {line.split(None, 5)[-1].strip() for line in maps}
-    matches = (re.match(r".*/lib(\w+)\.so[.\d]*$", path) for path in paths)
-    loaded = [(match[1], match[0]) for match in matches if match]
-    foreign = [path for name, path in loaded if name in _NEEDED and not path.startswith(os.path.realpath(sys.prefix))]
-    assert not foreign, f"loaded from outside the venv: {foreign}"
-    missing = _NEEDED - {name for name, _ in loaded}
+    assert tf.config.experimental.list_physical_devices("GPU"), "TensorFlow lists no GPU"
+    missing = _NEEDED - _loaded("|".join(_NEEDED)).keys()
     assert not missing, f"not loaded: {missing}"
+
+
+def cudnn() -> None:
+    """cuDNN aborts the process if it cannot load a part."""
+    path = _loaded("cudnn")["cudnn"]
+    library, major = ctypes.CDLL(path), path.partition(".so.")[2][0]
+    assert str(library.cudnnGetVersion()).startswith(major)
+    for part in _VERSION_CHECKS[major]:
+        assert getattr(library, f"cudnn{part}VersionCheck")() == 0, part
+    parts = glob.glob(os.path.join(os.path.dirname(path), "libcudnn_*"))
+    for part in parts:
+        if "_engines_" in part or "_heuristic" in part:  # cuDNN 9 loads these only with a real GPU
+            ctypes.CDLL(part)
+    assert len(_loaded(r"cudnn_\w+")) >= len(_VERSION_CHECKS[major]), _loaded(r"cudnn_\w+")
 
 
 def xla() -> None:
@@ -44,8 +72,9 @@ def _compile() -> None:
     seen = tf.config.experimental.get_device_details(gpu)["compute_capability"]
     assert ".".join(map(str, seen)) == os.environ["STANDIN_CC"], seen
     values = tf.constant(np.ones(64, "float32"))
+    option = "jit_compile" if RELEASE >= (2, 5) else "experimental_compile"
     with tf.device("GPU:0"):
-        result = tf.function(lambda x: tf.sin(x) * tf.math.log1p(x) + x, jit_compile=True)(values)
+        result = tf.function(lambda x: tf.sin(x) * tf.math.log1p(x) + x, **{option: True})(values)
     assert "GPU:0" in result.device, result.device
     with open(os.environ["STANDIN_LOG"]) as log:
         assert "module cubin" in log.read(), "XLA gave the driver no machine code"
@@ -121,5 +150,5 @@ def legacy_keras() -> None:
 
 
 if __name__ == "__main__":
-    trials = (libraries, xla, session, training, tensorboard, legacy_keras)
+    trials = (libraries, cudnn, xla, session, training, tensorboard, legacy_keras)
     {trial.__name__.replace("_", "-"): trial for trial in trials}[sys.argv[1]]()

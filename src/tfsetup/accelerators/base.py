@@ -8,7 +8,7 @@ from typing import Literal
 from tfsetup.model.base import numbers
 from tfsetup.model.hints import Hints
 from tfsetup.model.machine import Gpu, Machine
-from tfsetup.model.plan import Backend, CudaStack, Obstacle, Rejection
+from tfsetup.model.plan import Backend, CudaStack, Obstacle, Reason, Rejection
 from tfsetup.model.records import PlanRecord
 from tfsetup.model.request import Request
 from tfsetup.model.requirement import TENSORFLOW_BUILDS
@@ -70,6 +70,7 @@ class GpuHost:
     driver: str | None = None  # None: assumed to be sufficient
     driver_system: str = "linux"  # a column of the driver table
     driver_obstacle: Obstacle | None = None
+    wsl: bool = False
 
 
 Hosts = tuple[GpuHost, ...]
@@ -84,7 +85,9 @@ class Fit:
     stack: CudaStack | None = None
     gpus: tuple[Gpu, ...] = ()
     variables: Mapping[str, str] = field(default_factory=dict)
-    reasons: tuple[str, ...] = ()
+    reasons: tuple[Reason, ...] = ()
+    has_trained: bool = False  # the stack is recorded as having trained on GPUs like these
+    patched_faults: tuple[Obstacle, ...] = ()  # these would be obstacles without the stack's patch
 
 
 class Accelerator:
@@ -98,6 +101,7 @@ class Accelerator:
     is_default = True  # whether a plain `install` tries it
     has_device_list = False  # whether CUDA_VISIBLE_DEVICES and --devices choose among its devices
     unsupported_checks: tuple[str, ...] = ()
+    known_faults: Mapping[str, str] = {}  # checks that no release passes, so they only warn; each with its advice
     check_variables: Mapping[str, str] = {}
 
     @property
@@ -133,14 +137,14 @@ class Accelerator:
 
     # The environment.
 
-    def hook_config(self, site_packages: Path, wheels: Path, plan: PlanRecord) -> dict[str, object]:
+    def hook_config(self, root: Path, site_packages: Path, wheels: Path, plan: PlanRecord) -> dict[str, object]:
         """What payload/startup.py does, beyond setting the plan's variables. `wheels` is the folder of the stack."""
         return {}
 
-    def files_are_whole(self, root: Path, wheels: Path, machine: Machine) -> bool:
+    def files_are_whole(self, root: Path, wheels: Path, plan: PlanRecord) -> bool:
         return True
 
-    def write_files(self, root: Path, wheels: Path, machine: Machine) -> None:
+    def write_files(self, root: Path, wheels: Path, plan: PlanRecord) -> None:
         """Makes what it needs in an environment besides packages."""
 
     def remove_files(self, root: Path) -> None:

@@ -21,7 +21,11 @@ class Metal(Accelerator):
     usable_builds = ("metal",)
     without_build = Obstacle("metal-plugin-mismatch", "has no working Metal plugin")
     is_default = False
-    unsupported_checks = ("inverse", "fft", "xla", "jit-kernels", "sparse", "mixed-precision")
+    unsupported_checks = ("inverse", "fft", "xla", "jit-kernels", "sparse", "mixed-precision", "large-tensor")
+    known_faults = {
+        "dense-relu": "In Apple's plugin, a Dense layer with ReLU gives wrong results in `fit` and `predict`. "
+        "Run such models on the CPU:  tfsetup install --cpu"
+    }
 
     def is_present(self, machine: Machine) -> bool:
         return machine.platform == PLATFORM
@@ -43,7 +47,7 @@ class Metal(Accelerator):
     def is_set_up_in(self, names: Collection[str]) -> bool:
         return PLUGIN in names
 
-    def hook_config(self, site_packages: Path, wheels: Path, plan: PlanRecord) -> dict[str, object]:
+    def hook_config(self, root: Path, site_packages: Path, wheels: Path, plan: PlanRecord) -> dict[str, object]:
         return {"metal": True}
 
 

@@ -14,7 +14,7 @@ from tfsetup.environment.venv import CondaEnvironment
 from tfsetup.model.base import minor_of
 from tfsetup.model.errors import RetryWith, Step, TfsetupError
 from tfsetup.model.plan import Rejection
-from tfsetup.plan.planner import USE_THE_CPU
+from tfsetup.plan.refusal import USE_THE_CPU
 from tfsetup.request.options import without_gpu_options
 
 

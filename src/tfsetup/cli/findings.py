@@ -25,6 +25,8 @@ def show_findings(findings: Sequence[Finding], *, stderr: bool = False) -> None:
 
 def show_report(report: Report) -> None:
     say_table(("Check", "Device", "Result", "Detail"), _rows(report))
+    if not_run := [check for check in report.checks if not check.ran]:
+        say(f"{len(not_run)} more {'checks were' if len(not_run) > 1 else 'check was'} not run.")
     for check in report.warnings:
         if check.fix:
             say_prose(check.fix, f"{check.name} on {check.device}: ")
@@ -53,11 +55,9 @@ def next_steps(venv: Environment | None, log: str | None) -> str:
 
 
 def _rows(report: Report) -> Iterator[tuple[str, str, str, str]]:
-    for check in report.checks:
-        if not check.ran:
-            yield check.name, check.device, "not run", ""
-        else:
-            yield check.name, check.device, "ok" if check.ok else "FAILED", check.detail
+    """The failures first."""
+    for check in sorted((check for check in report.checks if check.ran), key=lambda check: check.ok):
+        yield check.name, check.device, "ok" if check.ok else "FAILED", check.detail
     for result, checks in (("warning", report.warnings), ("not applicable", report.not_applicable)):
         for check in checks:
             yield check.name, check.device, result, check.detail

@@ -68,13 +68,15 @@ def finish_install(
         return
 
     def show_failure() -> None:
-        show_report(report)
         show_findings(outcome.findings)
+        show_report(report)
 
     error = verification_error(report, outcome.venv)
     error.message += f"\n{outcome.venv.root} {fate}."
     if fix:
         error.steps.append(fix)
+    if outcome.free_cache:
+        error.steps.append(f"To free the downloads that failed:  {outcome.free_cache}")
     finish(result, show_failure, as_json=as_json, error=error)
 
 

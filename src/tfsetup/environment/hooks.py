@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 
 from tfsetup import payload
-from tfsetup.accelerators.cuda.accelerator import WSL_DRIVER_FOLDER
 from tfsetup.accelerators.known import ACCELERATORS, accelerator_of
 from tfsetup.environment.activation import activation_files, remove_activation
 from tfsetup.environment.payloads import compile_bytecode
@@ -17,7 +16,7 @@ from tfsetup.system.files import write_by_rename
 STARTUP_MODULE = "_tfsetup_startup"
 _PTH_FILE = "tfsetup.pth"
 # Where WSL2, GKE and NixOS keep the driver. An image may be built on one kind of machine and run on another.
-_DRIVER_FOLDERS = (WSL_DRIVER_FOLDER, "/usr/local/nvidia/lib64", "/run/opengl-driver/lib")
+_DRIVER_FOLDERS = ("/usr/lib/wsl/lib", "/usr/local/nvidia/lib64", "/run/opengl-driver/lib")
 
 
 def _ending_with(program: str, call: str) -> str:
@@ -26,16 +25,17 @@ def _ending_with(program: str, call: str) -> str:
 
 
 def _hook_files(venv: Venv, manifest: Manifest) -> dict[Path, str]:
+    wheels = library_folder(venv, manifest)
     config = {
         "root": os.path.relpath(venv.root, venv.site_packages),
         "env": manifest.plan.env,
         "libraries": [],
-        "cudnn_parts": [],
+        "capabilities": [],
         "driver_folders": list(dict.fromkeys(filter(None, (manifest.machine.driver_library_dir, *_DRIVER_FOLDERS)))),
         "metal": False,
         "ptxas_on_path": False,
         "private_nccl": None,
-        **accelerator_of(manifest.plan).hook_config(venv.site_packages, library_folder(venv, manifest), manifest.plan),
+        **accelerator_of(manifest.plan).hook_config(venv.root, venv.site_packages, wheels, manifest.plan),
     }
     source = _ending_with("startup.py", f"install({config!a})")
     if manifest.plan.env.get("TFSETUP_KERAS") == "2":
@@ -56,7 +56,7 @@ def _stale_files(venv: Venv, manifest: Manifest) -> dict[Path, str]:
 
 
 def _accelerators_files_are_whole(venv: Venv, manifest: Manifest) -> bool:
-    return accelerator_of(manifest.plan).files_are_whole(venv.root, library_folder(venv, manifest), manifest.machine)
+    return accelerator_of(manifest.plan).files_are_whole(venv.root, library_folder(venv, manifest), manifest.plan)
 
 
 def hooks_are_current(venv: Venv, manifest: Manifest) -> bool:
@@ -68,7 +68,7 @@ def write_hooks(venv: Venv, manifest: Manifest, final_root: Path) -> None:
         if accelerator is not accelerator_of(manifest.plan):
             accelerator.remove_files(venv.root)
         elif final_root != venv.root or not _accelerators_files_are_whole(venv, manifest):
-            accelerator.write_files(venv.root, library_folder(venv, manifest), manifest.machine)
+            accelerator.write_files(venv.root, library_folder(venv, manifest), manifest.plan)
     for path, text in _stale_files(venv, manifest).items():
         write_by_rename(path, text)
     # Python checks bytecode only by the source's size and its time in seconds. Two hooks can share both.

@@ -41,6 +41,7 @@ class Outcome:
     attempts: tuple[AttemptRecord, ...] = ()
     trials: tuple[Trial, ...] = ()
     proof: Trial | None = None  # the one that was kept
+    free_cache: str | None = None  # the command that frees the downloads of the candidates that failed
 
     @property
     def scan(self) -> Scan | None:

@@ -9,12 +9,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tfsetup import __version__
-from tfsetup.accelerators.cuda.wheels import sharing_problems
+from tfsetup.accelerators.cuda.wheels import driver_problems, sharing_problems
 from tfsetup.accelerators.known import accelerator_of
 from tfsetup.choose.choice import Choice
 from tfsetup.choose.failures import describe_hardware
 from tfsetup.environment.displacement import moved_from
 from tfsetup.environment.hooks import hooks_are_current
+from tfsetup.environment.ptx_patch import is_patched
 from tfsetup.environment.venv import Venv
 from tfsetup.install.difference import Difference, difference, locked_versions, stack_changes
 from tfsetup.model.errors import Command, NothingFits
@@ -63,7 +64,8 @@ def changes_for(venv: Venv, choice: Choice) -> Changes:
 def next_manifest(venv: Venv, choice: Choice, installed: dict[str, str], stack: dict[str, str]) -> Manifest:
     old, merged, project = choice.state.manifest, choice.inputs.merged, choice.inputs.options.project
     plan = as_installed(choice.record(), installed | stack)
-    problems = sharing_problems(plan, stack, versions_of(choice.state.packages) | installed)
+    site = versions_of(choice.state.packages) | installed
+    problems = sharing_problems(plan, stack, site) + driver_problems(choice.plan, site)
     manifest = Manifest(
         format=FORMAT,
         tfsetup=__version__,
@@ -117,9 +119,16 @@ def _venv_changes(venv: Venv, choice: Choice, new: Manifest) -> list[str]:
     found = [f"Python {venv.python_version} -> {choice.wanted_python}"] if choice.wanted_python else []
     if old_root := moved_from(venv):
         found.append(f"its scripts follow it from {old_root}")
+    found += _patch_changes(choice, new)
     if old is None:
         return [*found, "hooks and a manifest are added"]
     return [*found, *_variable_changes(old, new), *_device_changes(old, new)]
+
+
+def _patch_changes(choice: Choice, new: Manifest) -> list[str]:
+    if is_patched(choice.state.packages) == bool(new.plan.ptx_patch):
+        return []
+    return [f"TensorFlow's library {'is corrected for this GPU' if new.plan.ptx_patch else 'loses its correction'}"]
 
 
 def _variable_changes(old: Manifest, new: Manifest) -> Iterator[str]:

@@ -10,6 +10,7 @@ from tfsetup.environment.displacement import relocate
 from tfsetup.environment.hooks import write_hooks
 from tfsetup.environment.payloads import compile_bytecode
 from tfsetup.environment.previous import packages_to_keep, read_previous, record_previous, restore_packages
+from tfsetup.environment.ptx_patch import is_patched, set_patch
 from tfsetup.environment.records import copy_linked_files, remove_overwritten
 from tfsetup.environment.state import stack_folder, stack_packages
 from tfsetup.environment.transaction import Transaction
@@ -33,6 +34,10 @@ def build_stage(choice: Choice, changes: Changes, transaction: Transaction, pyth
         interpreter.create_venv(stage, python, uv)
     if lock and changes.packages:
         synchronise(transaction, lock, choice.plan, changes.packages, uv)
+    if manifest.plan.ptx_patch and not is_patched(stage.packages()):
+        uv.progress.step("Correcting TensorFlow's library for this GPU")
+    set_patch(stage, manifest.plan.ptx_patch)
+    if lock and changes.packages:
         packages = stage.packages()
         installed = locked_versions(lock, packages, choice.installed_constraints)
         added = (packages.keys() - choice.state.packages.keys()) | (packages.keys() & manifest.added)

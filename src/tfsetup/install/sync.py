@@ -114,12 +114,15 @@ class _Installer:
         """Checks that the disk has room, and says how many packages are coming."""
         if not entries:
             return
-        by_name = {entry.name: entry for entry in entries if entry.name}
-        check_space(plan, by_name, self.transaction.stage.root, cache, lambda: self._is_cached(by_name.values(), uv))
+        named = [entry for entry in entries if entry.name]
+        names = [str(entry.name) for entry in named]
+        check_space(plan, names, self.transaction.stage.root, cache, lambda: self._is_cached(named, uv))
         noun = "packages" if len(entries) > 1 else "package"
         uv.progress.step(f"Downloading and installing {len(entries)} {noun}")
 
-    def _is_cached(self, entries: Iterable[LockEntry], uv: Uv) -> bool:
+    def _is_cached(self, entries: Sequence[LockEntry], uv: Uv) -> bool:
+        if any(entry.conda for entry in entries):
+            return False
         with self._arguments(entries, uv) as arguments:
             return not uv.would_download(*arguments)
 

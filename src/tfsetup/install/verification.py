@@ -118,5 +118,6 @@ def rejection_for(choice: Choice, verdict: Verdict) -> Rejection | None:
     if isinstance(choice.source, Resolve) and crashed_on_the_cpu(report, verdict.findings):
         return failed_verification(plan.tensorflow, None, checks)
     if plan.stack and plan.gpus_present and another_stack_may_help(report, verdict.findings):
-        return failed_verification(plan.tensorflow, plan.stack.name, checks)
+        blames_release = any(found.code == "wsl-allocation-fails" for found in verdict.findings)
+        return replace(failed_verification(plan.tensorflow, plan.stack.name, checks), blames_release=blames_release)
     return None

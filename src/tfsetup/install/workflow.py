@@ -19,11 +19,13 @@ from tfsetup.install.candidate import Outcome, VenvChanged, staged
 from tfsetup.install.changes import changes_for
 from tfsetup.install.guards import check_target, conda_advice
 from tfsetup.install.trials import FindRemedy, Trials
-from tfsetup.install.verification import Explain, rejection_for
+from tfsetup.install.verification import Explain, Verdict, rejection_for
 from tfsetup.model.errors import NothingFits
 from tfsetup.model.machine import Machine
 from tfsetup.model.plan import Rejection
 from tfsetup.model.progress import Progress
+from tfsetup.model.records import PlanRecord
+from tfsetup.packages.cache import free_cache_command
 from tfsetup.packages.uv_failures import BuildFailed
 from tfsetup.plan.pythons import how_to_get_python
 from tfsetup.request.options import InstallOptions
@@ -58,22 +60,32 @@ def _install_best_candidate(
 ) -> Outcome:
     _refuse_missing_python(chooser)
     choice = chooser.next()
+    failed: list[PlanRecord] = []
     while True:
         choice, python = _with_python(chooser, choice, progress)
         try:
             with staged(venv, choice, python, progress) as candidate:
                 verdict = candidate.verify(explain)
                 rejection = rejection_for(choice, verdict)
-                following = _next_choice(chooser, choice, rejection, progress) if rejection else None
+                failed += [choice.record()] if rejection else []
+                following = _next_choice(chooser, choice, rejection, verdict, progress) if rejection else None
                 following = following or trials.following(choice, candidate.venv, verdict)
                 if following is None:
                     outcome = candidate.commit(verdict, rejection)
-                    return dataclasses.replace(outcome, trials=tuple(trials.done), proof=trials.kept)
+                    free = _how_to_free(failed, choice, outcome)
+                    return dataclasses.replace(outcome, trials=tuple(trials.done), proof=trials.kept, free_cache=free)
         except BuildFailed as error:
             if (following := without_build(chooser, error)) is None:
                 raise
             progress.warn(f"{error.summary}. Looking for a way without that build.")
         choice = following
+
+
+def _how_to_free(failed: list[PlanRecord], last: Choice, outcome: Outcome) -> str | None:
+    if not failed or last.inputs.options.no_cache:
+        return None
+    in_use = outcome.plan.packages if outcome.state != "failed" else {}
+    return free_cache_command(failed, last.inputs.merged.cache_dir, in_use)
 
 
 def preview(venv: Venv, options: InstallOptions, machine: Machine, progress: Progress) -> Outcome:
@@ -123,7 +135,9 @@ def _no_python(choice: Choice) -> NothingFits:
     return NothingFits("no-python", message, how_to_get_python(wanted, machine.os))
 
 
-def _next_choice(chooser: Chooser, failed: Choice, rejection: Rejection, progress: Progress) -> Choice | None:
+def _next_choice(
+    chooser: Chooser, failed: Choice, rejection: Rejection, verdict: Verdict, progress: Progress
+) -> Choice | None:
     if not chooser.inputs.options.retry or len(failed.source.failures) + 1 >= _MOST_CANDIDATES:
         return None
     chooser.reject(failed, rejection)
@@ -132,7 +146,8 @@ def _next_choice(chooser: Chooser, failed: Choice, rejection: Rejection, progres
     except NothingFits:
         return None
     what = f"with the stack {rejection.stack} failed on this GPU" if rejection.stack else "crashed on the CPU"
-    plan, checks = choice.plan, ", ".join(rejection.failed_checks)
+    assert verdict.report
+    plan, first = choice.plan, next(check for check in verdict.report.checks if check.failed)
     following = f"{plan.tensorflow} with {plan.stack.name}" if plan.stack else plan.tensorflow
-    progress.warn(f"TensorFlow {rejection.tensorflow} {what}: {checks}. Trying {following}.")
+    progress.warn(f"TensorFlow {rejection.tensorflow} {what}. Trying {following}.\n{first.name}: {first.detail}")
     return choice

@@ -69,6 +69,7 @@ FindingCode = Literal[
     "vendor-build-needed",
     "venv-moved",
     "windows-dll-init-failed",
+    "wsl-allocation-fails",
 ]
 ErrorCode = Literal[
     "ambiguous-gpu",

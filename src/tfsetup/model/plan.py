@@ -13,11 +13,13 @@ from tfsetup.model.hints import Period, Scan
 from tfsetup.model.machine import Gpu
 from tfsetup.model.requirement import TENSORFLOW_BUILDS, satisfies
 
+CONDA_PATH = r"linux-64/[a-z0-9][\w.+-]*\.(?:conda|tar\.bz2)"
 Backend = Literal["cuda", "metal", "cpu", "rocm"]  # "rocm" is only verified, never planned
 ReasonCode = Literal[
     "device",
     "release",  # why this release is the best one
     "kept-release",
+    "stack",
     "unsupported-release",
     "python",
     "python-range",  # the Python is within the range that the user's files ask for
@@ -42,6 +44,7 @@ class Rejection(Value, frozen=True):
     python: str | None = None
     stack: str | None = None
     failed_checks: tuple[str, ...] = ()
+    blames_release: bool = False  # the stack's failure is one that the release's other stacks would have too
 
     def rules_out(self, minor_release: str, python: str) -> bool:
         """Whether no stack can help this release on this Python."""
@@ -94,7 +97,7 @@ class PlannedBuild(Value, frozen=True):
 class CondaFile(Strict, frozen=True):
     """A package of a stack that comes from conda-forge, because it has no wheel."""
 
-    path: Annotated[str, Meta(pattern=r"^[a-z0-9-]+/[a-z0-9][\w.+-]*\.(conda|tar\.bz2)\Z")]  # within the channel
+    path: Annotated[str, Meta(pattern=rf"^{CONDA_PATH}\Z")]  # within the channel
     sha256: Sha256
 
 
@@ -105,9 +108,10 @@ class CudaStack(Value, frozen=True):
     ptxas_on_path: bool = False
     download_bytes: int = 0
     packages: dict[str, str] = {}
-    conda: dict[str, CondaFile] = {}  # those of `packages` that are no wheels
+    conda: dict[str, CondaFile] = {}  # the files of `packages`, if those are no wheels
     aliases: dict[str, str] = {}  # a library that TensorFlow asks for, with the stack's that stands in for it
     capabilities: tuple[str, ...] = ()  # all that it serves with this release; empty if that is not known
+    ptx_patch: dict[str, str] = {}  # if TensorFlow's library is corrected: each hash that it may have, and its new one
 
 
 class Plan(Value, frozen=True):
@@ -129,6 +133,7 @@ class Plan(Value, frozen=True):
     source_pins: dict[str, str] = {}  # "name==version" of each pin that has no wheel, with its source's hash
     gpus: tuple[Gpu, ...] = ()  # those that the stack serves
     gpus_present: bool = True  # False where they are only assumed or described
+    driver_cuda: int | None = None  # the newest CUDA major that the drivers can run, where they are known
     qualified: bool = True  # False for a release that has no recipe of its own
     download_bytes: int = 0
     reasons: tuple[Reason, ...] = ()

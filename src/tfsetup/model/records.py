@@ -39,6 +39,7 @@ class StackRecord(Value, frozen=True):
     conda: dict[str, CondaFile] = {}
     aliases: dict[str, str] = {}
     capabilities: tuple[str, ...] = ()  # empty in what tfsetup 0.2.0 stored
+    ptx_patch: dict[str, str] = {}
 
 
 class PlanRecord(Value, frozen=True):
@@ -70,6 +71,16 @@ class PlanRecord(Value, frozen=True):
     @property
     def build_names(self) -> frozenset[str]:
         return TENSORFLOW_BUILDS | {self.build.distribution} if self.build else TENSORFLOW_BUILDS
+
+    @property
+    def served_capabilities(self) -> set[str]:
+        """Empty if they are not known. A GPU that was planned for counts, even under --allow-unsupported."""
+        known = self.cuda.capabilities if self.cuda else ()
+        return {*known, *filter(None, (gpu.compute_capability for gpu in self.gpus))} if known else set()
+
+    @property
+    def ptx_patch(self) -> dict[str, str]:
+        return self.cuda.ptx_patch if self.cuda else {}
 
 
 def plan_record(plan: Plan) -> PlanRecord:

@@ -37,6 +37,7 @@ class IndexSettings:
     uv_environment: dict[str, str] = field(default_factory=dict)
     uses_keyring: bool = False
     skippable: dict[str, str] = field(default_factory=dict)  # extra indexes that may fail, and who names them
+    conda_channel: str | None = None  # None: the one that the user's settings give
 
     def with_uv_environment(self, variables: Mapping[str, str]) -> "IndexSettings":
         return dataclasses.replace(self, uv_environment={**self.uv_environment, **variables})
@@ -102,10 +103,11 @@ def _with_values(text: str) -> str:
 
 
 def folder_only(folder: Path) -> IndexSettings:
-    """Wheels from `folder`, and no network."""
+    """Wheels from a bundle's `folder`, conda packages from beside it, and no network."""
     location = folder.absolute().as_uri()
     environment = {"UV_NO_CONFIG": "1", "UV_OFFLINE": "1", "UV_FIND_LINKS": location}
-    return IndexSettings(find_links=(location,), no_index=True, uv_environment=environment)
+    channel = folder.absolute().parent.as_uri()
+    return IndexSettings(find_links=(location,), no_index=True, uv_environment=environment, conda_channel=channel)
 
 
 def load_index_settings(index_url: str | None = None, venv: Path | None = None) -> IndexSettings:
@@ -117,7 +119,7 @@ def load_index_settings(index_url: str | None = None, venv: Path | None = None) 
     pip_links = _locations(pip.get("find-links", ""))
     links = [*filter(None, _variable("UV_FIND_LINKS").split(",")), *pip_links]
 
-    env = uv_config.environment | {"UV_DEFAULT_INDEX": index_for_uv, "UV_FIND_LINKS": ",".join(map(_location, links))}
+    env = uv_config.environment | {"UV_DEFAULT_INDEX": index_for_uv, "UV_FIND_LINKS": ",".join(map(location_of, links))}
     if pip_extras:
         # The main index goes first: uv takes a preferred version from the first index that has it,
         # even if that index has it only for another Python.
@@ -152,10 +154,10 @@ def _index_to_tell_uv(option: str | None, pip: Mapping[str, str], in_uv_files: s
             if not with_token:
                 raise _token_not_stored(option, "Give --index-url again, or set UV_DEFAULT_INDEX.")
             option = with_token[0]
-        return _location(_checked(_with_values(option)))
+        return location_of(_checked(_with_values(option)))
     # uv's files win over pip's files, but not over pip's variable.
     index = from_variable or (pip_variable_settings() if in_uv_files else pip).get("index-url")
-    return _location(index) if index else ""
+    return location_of(index) if index else ""
 
 
 def _with_connection_settings(settings: IndexSettings, pip: Mapping[str, str], uv_keyring: str | None) -> IndexSettings:
@@ -203,13 +205,13 @@ def _checked(index_url: str) -> str:
     return index_url.strip()
 
 
-def _location(text: str) -> str:
+def location_of(text: str) -> str:
     return with_escaped_login(text) if "://" in text else Path(os.path.abspath(os.path.expanduser(text))).as_uri()
 
 
 def _locations(text: str) -> list[str]:
     """pip skips a folder that is not there, where uv would stop."""
-    urls = map(_location, text.split())
+    urls = map(location_of, text.split())
     return [url for url in urls if not url.startswith("file:") or os.path.exists(path_of(url))]
 
 

@@ -183,7 +183,11 @@ class Package:
 
 
 def record_hash(content: bytes) -> str:
-    return "sha256=" + base64.urlsafe_b64encode(hashlib.sha256(content).digest()).rstrip(b"=").decode()
+    return record_digest(hashlib.sha256(content).digest())
+
+
+def record_digest(sha256: bytes) -> str:
+    return "sha256=" + base64.urlsafe_b64encode(sha256).rstrip(b"=").decode()
 
 
 def read_packages(folder: Path) -> list[Package]:

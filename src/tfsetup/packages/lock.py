@@ -15,7 +15,7 @@ from packaging.utils import canonicalize_name
 from tfsetup.accelerators.cuda.wheels import cuda_family
 from tfsetup.model.base import Dotted, Value, decode, parse_json
 from tfsetup.model.errors import BadInput
-from tfsetup.model.plan import Backend, Plan
+from tfsetup.model.plan import CONDA_PATH, Backend, CondaFile, Plan
 from tfsetup.model.redact import without_credentials, without_login
 from tfsetup.model.request import Request, Sources
 from tfsetup.model.requirement import URL, is_marker, logical_lines
@@ -25,17 +25,19 @@ _FORMAT: Final = 3
 _HEADER = "# tfsetup-lock: "
 _STACK_HEADER = "# tfsetup-stack: TensorFlow's own NVIDIA wheels"
 # pip would put everything into one folder, so a wheel that another entry would overwrite is hidden from it.
+# So is a conda package: on an index, its name may be anyone's.
 HIDDEN = "#| "
 _FIX = "Use the tfsetup/lock.txt of a venv that tfsetup installed. For other lists of packages, use -r."
 _NAME = r"(?P<name>[A-Za-z0-9][A-Za-z0-9._-]*)(\[[\w,.-]*\])?"
 _URL = rf"(?P<url>{URL})"
-_FORMS = [re.compile(form) for form in (rf"{_NAME}==(?P<version>[\w.+!-]+)", rf"{_NAME} @ {_URL}", rf"(-e )?{_URL}")]
+_PIN = rf"{_NAME}==(?P<version>[\w.+!-]+)( --conda=(?P<conda>{CONDA_PATH}))?"
+_FORMS = [re.compile(form) for form in (_PIN, rf"{_NAME} @ {_URL}", rf"(-e )?{_URL}")]
 _HASH = re.compile(r"(?:sha\d{3}:[0-9a-f]{64,128}|md5:[0-9a-f]{32})\b")
 _CONTINUATION = re.compile(r"\\[ \t]*\n")
 
 
 class LockMetadata(Value, frozen=True):
-    format: Literal[1, 2, 3]  # 2 has a private stack, and 3 has ties, overrides and `keras`
+    format: Literal[1, 2, 3]  # 2 has a private stack, and 3 has ties, overrides, `keras` and conda packages
     backend: Backend
     tensorflow: str
     python: Dotted
@@ -63,6 +65,7 @@ class LockEntry:
     url: str | None
     hashes: tuple[str, ...]
     marker: str = ""  # only in a project's lock, which serves many kinds of machine
+    conda: str = ""  # for a stack's package from conda-forge, its path in the channel
 
     @property
     def text(self) -> str:
@@ -111,7 +114,7 @@ class Lock:
         lines = [f"{_STACK_HEADER}\n"] if self.stack else []
         for entry in self.stack:
             is_taken = (cuda_family(entry.name or "") or entry.name) in taken
-            lines.append(textwrap.indent(f"{entry.text}\n", HIDDEN if is_taken else ""))
+            lines.append(textwrap.indent(f"{entry.text}\n", HIDDEN if is_taken or entry.conda else ""))
         return "".join(lines)
 
     def with_private_stack(self, names: Collection[str]) -> "Lock":
@@ -121,6 +124,11 @@ class Lock:
         stack = tuple(entry for entry in self.entries if entry.name in names)
         others = tuple(entry for entry in self.entries if entry not in stack)
         return Lock(self.metadata, self.entries if self.metadata.requirements else others, stack)
+
+
+def conda_entry(name: str, version: str, file: CondaFile) -> LockEntry:
+    requirement = f"{name}=={version} --conda={file.path}"
+    return LockEntry(requirement, name, version, None, (f"sha256:{file.sha256}",), conda=file.path)
 
 
 def pinned_versions(entries: Iterable[LockEntry]) -> dict[str, str]:
@@ -170,7 +178,8 @@ def parse_entries(text: str, source: str, fix: str = _FIX) -> tuple[LockEntry, .
                 raise BadInput("malformed-file", f"{source}, line {number}: {line[:80]!r} is not a pinned package", fix)
             parts = match.groupdict()
             name = canonicalize_name(parts["name"]) if "name" in parts else None
-            entries.append(LockEntry(requirement, name, parts.get("version"), parts.get("url"), hashes, marker))
+            version, url, conda = parts.get("version"), parts.get("url"), parts.get("conda") or ""
+            entries.append(LockEntry(requirement, name, version, url, hashes, marker, conda))
     return tuple(entries)
 
 

@@ -1,10 +1,13 @@
 """Turns a plan into a lock. The recipe's pins are relaxed for the user's requirements, but only within its limits."""
 
+import contextlib
 import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 
-from tfsetup.accelerators.cuda.wheels import rival_wheels
+from msgspec.structs import replace
+
+from tfsetup.accelerators.cuda.wheels import beyond_driver, bounds_for_driver, rival_wheels
 from tfsetup.model.errors import BadInput, NothingFits
 from tfsetup.model.plan import Constraint, Plan, is_waivable
 from tfsetup.model.redact import redact
@@ -21,14 +24,14 @@ from tfsetup.model.requirement import (
     url_of,
 )
 from tfsetup.packages.builds import SLOW_TO_BUILD, build_options, is_source_location
-from tfsetup.packages.conflict import describe_conflict, refuse_broken_requirements
+from tfsetup.packages.conflict import ResolutionConflict, describe_conflict, refuse_broken_requirements
 from tfsetup.packages.hashes import on_default_index, with_given_hashes, with_hashes
 from tfsetup.packages.lock import Lock, LockEntry, metadata_of
 from tfsetup.packages.ownership import EMPTY_VENV, InstalledConstraints
 from tfsetup.packages.period import DATED_PINS, Cutoff
 from tfsetup.packages.published import describe_conda_changes, fitted_to_index, has_compiled_wheels, look_up
 from tfsetup.packages.uv import UvResolver
-from tfsetup.packages.uv_failures import UvFailure
+from tfsetup.packages.uv_failures import BuildFailed, UvFailure
 from tfsetup.system.quoting import quoted
 
 
@@ -46,7 +49,15 @@ def resolve(
     """
     refuse_broken_requirements(dict.fromkeys(rival_wheels(plan.packages)), installed.requirements)
     _refuse_missing_paths(plan)
-    return _Resolution(plan, request, installed, resolver, strict).run()
+    lock = _Resolution(plan, request, installed, resolver, strict).run()
+    if plan.driver_cuda and beyond_driver(lock.versions.keys() - installed.staying.keys(), plan.driver_cuda):
+        # Where the user's own lines rule out an earlier build, they stand, and the plan gets a warning.
+        with contextlib.suppress(ResolutionConflict, BuildFailed):
+            bounded = replace(plan, constraints=(*plan.constraints, *bounds_for_driver(plan.driver_cuda)))
+            lock = _Resolution(bounded, request, installed, resolver, strict=True).run()
+            note = f"Your packages are held to builds for CUDA {plan.driver_cuda}, the newest that the driver can run."
+            return dataclasses.replace(lock, notes=(*lock.notes, note))
+    return lock
 
 
 class _Resolution:

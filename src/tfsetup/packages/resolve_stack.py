@@ -5,13 +5,15 @@ from collections.abc import Mapping
 from tfsetup.accelerators.cuda.wheels import floors_for
 from tfsetup.model.plan import Plan
 from tfsetup.packages.hashes import with_hashes
-from tfsetup.packages.lock import LockEntry
+from tfsetup.packages.lock import LockEntry, conda_entry
 from tfsetup.packages.uv import UvResolver
 from tfsetup.packages.uv_failures import UvFailure
 
 
 def resolve_stack(plan: Plan, site: Mapping[str, str], resolver: UvResolver) -> tuple[LockEntry, ...]:
     """`site` has the versions in site-packages. Where those bring newer NVIDIA wheels, the stack follows if it can."""
+    if plan.stack and plan.stack.conda:
+        return tuple(conda_entry(name, plan.stack.packages[name], file) for name, file in plan.stack.conda.items())
     pins = {name: f"{name}=={version}" for name, version in plan.stack_packages.items()}
     if not pins:
         return ()

@@ -8,7 +8,16 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .judging import FLOAT32_TOLERANCE, compare, convolve, product_tolerance, random, well_conditioned, within
+from .judging import (
+    FLOAT32_TOLERANCE,
+    compare,
+    convolve,
+    product_tolerance,
+    random,
+    require_on,
+    well_conditioned,
+    within,
+)
 from .releases import compiled_with_xla, has_kernel, host_ops_allowed, require_release, value_on
 from .reporting import NotApplicable, WrongResult
 
@@ -114,6 +123,26 @@ def check_sparse(device: str) -> str:
     banded = np.diag(diagonals[0, :-1], 1) + np.diag(diagonals[1]) + np.diag(diagonals[2, 1:], -1)
     solution = tf.raw_ops.TridiagonalSolve(diagonals=tf.constant(diagonals), rhs=tf.constant(right))
     return _judge(device, solution, np.linalg.solve(banded, right))
+
+
+def check_dense_relu(device: str) -> str:
+    """In a graph, these three ops become one. Apple's plugin gets that one wrong."""
+    inputs, weights, bias = random(64, 4), random(4, 16), random(16)
+    dense = tf.function(lambda x, w, b: tf.nn.relu(tf.nn.bias_add(tf.matmul(x, w), b)), autograph=False)
+    result = dense(tf.constant(inputs), tf.constant(weights), tf.constant(bias))
+    return _judge(device, result, np.maximum(inputs @ weights + bias, 0), product_tolerance(device))
+
+
+def check_large_tensor(device: str) -> str:
+    """Under WSL2, some drivers refuse a block of 4 GiB or more, and the other checks need only small ones."""
+    from tensorflow.python.client import device_lib
+
+    require_release(2, 4)
+    [limit] = (each.memory_limit for each in device_lib.list_local_devices() if each.name.endswith(f":{device}"))
+    if limit < 6 * 2**30:
+        raise NotApplicable("needs 6 GiB of free memory")
+    require_on(device, tf.fill([2**20, 1088], 1.0).backing_device)
+    return "4.25 GiB in one block"
 
 
 def check_all_reduce(devices: list[str]) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 from typing import Any, Callable, Iterator
 
 import tensorflow as tf
@@ -17,6 +18,10 @@ GRAPH_MODE = RELEASE < (2, 0) and not tf.executing_eagerly()
 def require_release(major: int, minor: int) -> None:
     if (major, minor) > RELEASE:
         raise NotApplicable(f"needs TensorFlow {major}.{minor} or later")
+
+
+def is_metal(device: str) -> bool:
+    return sys.platform == "darwin" and device.startswith("GPU")
 
 
 def has_kernel(device: str, op: str) -> bool:

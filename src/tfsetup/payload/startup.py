@@ -9,13 +9,15 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Collection, Mapping
     from importlib.machinery import ModuleSpec
     from typing import Any
 
 MARKER = "TFSETUP_SET_"
 ROOT_PLACEHOLDER = "$VIRTUAL_ENV"  # at the start of a variable's value
 _MAX_WINDOWS_PATH = 32768
+_SECONDS_FOR_DRIVER = 1
+_SYSTEM_FOLDERS = ["/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu", "/usr/lib64", "/usr/lib"]
 
 
 def users_environment(environment: "Mapping[str, str]") -> "dict[str, str]":
@@ -129,17 +131,76 @@ def _load_libraries(site: str, config: "dict[str, Any]") -> None:
     libraries, parts = config["libraries"], config["cudnn_parts"]
     if config["private_nccl"] and _has_newer_nccl(site, config["private_nccl"]):
         libraries = [path for path in libraries if "/libnccl.so" not in path]
-    # On Linux cuDNN finds its own parts when it needs them, unless LD_LIBRARY_PATH offers others.
+    # On Linux cuDNN finds its own parts when it needs them, unless the machine offers others first.
     # Windows would prefer a stray copy in System32, beside python.exe or in the working folder.
     folders = os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)
-    shadowed = any(os.path.exists(os.path.join(folder, os.path.basename(part))) for folder in folders for part in parts)
-    wanted = libraries + (parts if shadowed or os.name == "nt" else [])
+    shadowed = _is_in(folders, parts) or _is_in(folders + _SYSTEM_FOLDERS, config["cudnn_aliases"])
+    wanted = libraries + (parts + config["cudnn_aliases"] if shadowed or os.name == "nt" else [])
     paths = [os.path.normpath(os.path.join(site, path)) for path in wanted]
     if os.name == "nt":
         _offer_dll_folders(paths)
     failures = [text for text in map(_failure_to_load, paths) if text]
     if failures:
         _warn(f"{len(failures)} of this venv's CUDA libraries did not load ({failures[0]}). Run: tfsetup install")
+    for alias in config["aliases"]:
+        _failure_to_load(os.path.normpath(os.path.join(site, alias)))  # the driver's fails where there is no GPU
+
+
+def _is_in(folders: "list[str]", paths: "list[str]") -> bool:
+    return any(os.path.exists(os.path.join(folder, os.path.basename(path))) for folder in folders for path in paths)
+
+
+def _gpu_capabilities() -> "list[str]":
+    """From NVML, since starting CUDA here would break a later fork. Empty if it does not answer."""
+    import ctypes
+
+    try:
+        nvml = ctypes.CDLL("nvml.dll" if os.name == "nt" else "libnvidia-ml.so.1")
+    except OSError:
+        return []
+    count, major, minor, handle = ctypes.c_uint(), ctypes.c_int(), ctypes.c_int(), ctypes.c_void_p()
+    if nvml.nvmlInit_v2():
+        return []
+    nvml.nvmlDeviceGetCount_v2(ctypes.byref(count))
+    found = []
+    for index in range(count.value):
+        failed = nvml.nvmlDeviceGetHandleByIndex_v2(index, ctypes.byref(handle))
+        failed = failed or nvml.nvmlDeviceGetCudaComputeCapability(handle, ctypes.byref(major), ctypes.byref(minor))
+        found.append("" if failed else f"{major.value}.{minor.value}")
+    nvml.nvmlShutdown()
+    return found
+
+
+def unserved(present: "list[str]", served: "Collection[str]", environment: "Mapping[str, str]") -> "list[str]":
+    """Those of the machine's capabilities that a process would certainly use, and that its stack cannot serve."""
+    others = [capability for capability in present if capability and capability not in served]
+    visible = environment.get("CUDA_VISIBLE_DEVICES")
+    if visible is None:
+        return others
+    entries = [entry.strip() for entry in visible.split(",")]
+    if entries[0] in ("", "-1"):
+        return []
+    if environment.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID" and all(entry.isdigit() for entry in entries):
+        return [
+            capability for index, capability in enumerate(present) if str(index) in entries and capability in others
+        ]
+    return others if len(others) == len(present) else []  # the list is in an order that only CUDA knows
+
+
+def _check_gpus(served: "list[str]") -> None:
+    others = ", ".join(sorted(set(unserved(_gpu_capabilities(), served, os.environ))))
+    if others:
+        _warn(f"this venv's CUDA stack cannot serve this machine's GPU (capability {others}). Run: tfsetup status")
+
+
+def _import_and_check_gpus(execute: "Any", module: "Any", served: "list[str]") -> None:
+    """Beside the import, since a driver may be slow to answer, or hang."""
+    import threading
+
+    check = threading.Thread(target=_guarded, args=(_check_gpus, served), daemon=True)
+    check.start()
+    execute(module)
+    check.join(_SECONDS_FOR_DRIVER)
 
 
 def _has_limit(options: "Any") -> bool:
@@ -241,7 +302,10 @@ class _Watcher:
             _guarded(_apply_settings, os.path.normpath(os.path.join(site, self._config["root"])), self._config)
             if self._config["libraries"]:
                 _guarded(_load_libraries, site, self._config)
-            execute(module)
+            if self._config["capabilities"] and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1"):
+                _import_and_check_gpus(execute, module, self._config["capabilities"])
+            else:
+                execute(module)
             if os.environ.get("TFSETUP_MEMORY_LIMIT"):
                 _guarded(_limit_memory, os.environ["TFSETUP_MEMORY_LIMIT"])
             if MARKER + "TF_CPP_MIN_LOG_LEVEL" in os.environ:

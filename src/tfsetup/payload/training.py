@@ -14,7 +14,7 @@ import tensorflow as tf
 from . import references
 from .judging import FLOAT32_TOLERANCE, compare, product_tolerance, random, require_on, within
 from .references import Reference
-from .releases import GRAPH_MODE, host_ops_allowed, require_release, value_on
+from .releases import GRAPH_MODE, RELEASE, host_ops_allowed, is_metal, require_release, value_on
 from .reporting import WrongResult, summary_of
 
 # As shares of a layer's largest value. Rounding adds up over the layers, forwards and backwards.
@@ -35,6 +35,12 @@ def _naming(part: str) -> Iterator[None]:
 
 def _batch(*arrays: Any) -> Any:
     return tf.data.Dataset.from_tensors(arrays)
+
+
+def _sgd(device: str, rate: float) -> Any:
+    """The optimizers of Keras 2.11 always use XLA, which Metal lacks."""
+    optimizers = tf.keras.optimizers
+    return (optimizers.legacy if RELEASE == (2, 11) and is_metal(device) else optimizers).SGD(rate)
 
 
 def _compile(model: Any, optimizer: Any, **options: Any) -> None:
@@ -73,7 +79,7 @@ def _check_model(device: str, build: Callable[[], Any], reference: Reference, *,
     tolerance = FLOAT16_TOLERANCE if mixed else GPU_TOLERANCE if device.startswith("GPU") else CPU_TOLERANCE
 
     def optimizer() -> Any:
-        plain = keras.optimizers.SGD(1.0)
+        plain = _sgd(device, 1.0)
         return keras.mixed_precision.LossScaleOptimizer(plain, initial_scale=_LOSS_SCALE) if mixed else plain
 
     with host_ops_allowed():
@@ -155,32 +161,35 @@ def check_dropout(device: str) -> str:
     return f"kept {kept.mean():.0%} of the values at a rate of 0.25, and scaled them"
 
 
-def _dense_model() -> Any:
-    keras = tf.keras
-    model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(16, activation="relu"), keras.layers.Dense(1)])
+def _dense_model(device: str) -> Any:
+    keras, activation = tf.keras, "tanh" if is_metal(device) else "relu"  # `check_dense_relu` shows Metal's fault
+    model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(16, activation), keras.layers.Dense(1)])
     model.set_weights([random(*weight.shape) / 4 for weight in model.get_weights()])
     return model
 
 
 def _dense_in_numpy(model: Any, inputs: Any) -> Any:
     first, first_bias, second, second_bias = model.get_weights()
-    return np.maximum(inputs @ first + first_bias, 0) @ second + second_bias
+    hidden = inputs @ first + first_bias
+    is_relu = model.layers[-2].activation.__name__ == "relu"
+    return (np.maximum(hidden, 0) if is_relu else np.tanh(hidden)) @ second + second_bias
 
 
 def check_keras(device: str) -> str:
     inputs = random(64, 4)
     targets = np.abs(inputs[:, :1]) + inputs[:, 1:2]
     with host_ops_allowed():
-        model = _dense_model()
+        model = _dense_model(device)
         before = float(np.mean((_dense_in_numpy(model, inputs) - targets) ** 2))
-        _compile(model, tf.keras.optimizers.SGD(0.05))
+        _compile(model, _sgd(device, 0.05))
         model.fit(_batch(inputs, targets).repeat(20), verbose=0, shuffle=False)
         trained = _dense_in_numpy(model, inputs)
         after = float(np.mean((trained - targets) ** 2))
         if not after < before / 2:
             raise WrongResult(f"the loss did not fall: from {before:.3g} to {after:.3g}")
         model.save("model.keras")
-        loaded = tf.keras.models.load_model("model.keras")
+        # On Apple silicon, Keras 2.13 cannot load the optimizer that it saved.
+        loaded = tf.keras.models.load_model("model.keras", compile=RELEASE != (2, 13))
         with _naming("predict, after saving and loading"):
             compare(loaded.predict(_batch(inputs, targets), verbose=0), trained, product_tolerance(device))
     return f"loss fell from {before:.2f} to {after:.2f}; saved and loaded"
@@ -201,7 +210,7 @@ def check_keras_2(device: str) -> str:
 def check_saved_model(device: str) -> str:
     inputs, folder = random(64, 4), f"exported-{device.replace(':', '-')}"
     with host_ops_allowed():
-        model = _dense_model()
+        model = _dense_model(device)
         expected = _dense_in_numpy(model, inputs)
         served = _serve_from_a_graph(model, folder, inputs) if GRAPH_MODE else _serve(model, folder, inputs)
     return f"exported and loaded; {within(compare(served, expected, product_tolerance(device)))}"

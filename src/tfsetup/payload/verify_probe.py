@@ -19,6 +19,7 @@ OP_CHECKS = ("open", "copy", "elementwise", "gradient", "matmul", "convolution",
 GPU_OP_CHECKS = ("jit-kernels", "sparse")
 TRAINING_CHECKS = ("keras", "cnn", "lstm", "attention", "dropout", "saved-model")
 GPU_CHECKS = (*OP_CHECKS, *GPU_OP_CHECKS, *TRAINING_CHECKS, "mixed-precision")
+SECONDS_FOR_ALL_REDUCE = 300  # a broken path between two GPUs hangs it, and the driver has little to compile for it
 _CUDA_LIBRARY = re.compile(
     r"/lib(cuda|cudart|cublas|cudnn|cufft|curand|cusolver|cusparse|cupti|nccl|nvrtc|nvJitLink|nvidia-ml)[^/]*\.so[^/]*$"
 )
@@ -35,8 +36,12 @@ def loaded_cuda_libraries() -> list[str]:
     return sorted(filter(_CUDA_LIBRARY.search, files))
 
 
+def seconds_for(name: str, seconds: float) -> float:
+    return min(seconds, SECONDS_FOR_ALL_REDUCE) if name == "all-reduce" else seconds
+
+
 def _attempt(name: str, device: str, check: Callable[[], str], seconds: float, on_gpu: bool) -> bool:
-    begin(name, device, seconds)
+    begin(name, device, seconds_for(name, seconds))
     try:
         ok, detail = True, check()
     except NotApplicable as reason:
@@ -78,9 +83,9 @@ def check_device(name: str, device: str, devices: list[str]) -> str:
         return checks.check_all_reduce(devices)
     if name == "open":  # entering a device's scope would already open it
         return checks.check_open(device)
-    module = checks if name in OP_CHECKS + GPU_OP_CHECKS else training
+    function = "check_" + name.replace("-", "_")
     with placed_on(device):
-        return str(getattr(module, "check_" + name.replace("-", "_"))(device))
+        return str(getattr(checks if hasattr(checks, function) else training, function)(device))
 
 
 def _import_package(modules: list[str]) -> str:
@@ -93,10 +98,13 @@ def _import_package(modules: list[str]) -> str:
 
 
 def _steps(devices: list[str], on_gpu: bool, imports: dict[str, list[str]]) -> list[list[str]]:
-    names = GPU_CHECKS if on_gpu else OP_CHECKS + TRAINING_CHECKS
+    names: tuple[str, ...] = GPU_CHECKS if on_gpu else OP_CHECKS + TRAINING_CHECKS
+    names += ("dense-relu",) if on_gpu and sys.platform == "darwin" else ()
     steps = [[name, device] for device in devices for name in names]
     if len(devices) > 1:
         steps.append(["all-reduce", ALL_GPUS])
+    if on_gpu:  # last, since the process keeps that memory
+        steps += [["large-tensor", device] for device in devices]
     if devices and os.environ.get("TFSETUP_KERAS") == "2":
         steps.append(["keras-2", "CPU:0"])
     return steps + [[name, "CPU:0"] for name in imports]

@@ -5,14 +5,15 @@ from collections.abc import Iterator
 from packaging.version import Version
 
 from tfsetup.accelerators.base import Accelerator, PlannerInput
+from tfsetup.accelerators.cuda.hosts import newest_cuda_major
 from tfsetup.model.base import numbers
 from tfsetup.model.plan import Constraint, Plan, PlannedAddOn, PlannedBuild, Reason, Rejection
 from tfsetup.model.request import settings_environment
 from tfsetup.model.requirement import OFFICIAL_BUILDS, brings_keras_3, other_requirements
-from tfsetup.plan.candidates import Candidate, features_of, in_order
+from tfsetup.plan.candidates import Candidate, features_of
 from tfsetup.plan.keras import keras_variables, wants_keras_2, with_keras
 from tfsetup.plan.pythons import broken_patch, demanded_python, installed_pythons
-from tfsetup.plan.ranking import UNSUITABLE
+from tfsetup.plan.ranking import UNSUITABLE, rank_for_code
 from tfsetup.plan.refusal import reason_against
 from tfsetup.plan.requirements import explain_requirements, is_old
 from tfsetup.recipes.schema import AddOn, Build, Feature
@@ -24,7 +25,7 @@ def assemble(
     request, build, fit = inputs.request, chosen.build, chosen.fit
     assert build is not None
     features = features_of(chosen.recipe, inputs, chosen.python)
-    candidates = in_order(candidates, inputs)
+    candidates = sorted(candidates, key=lambda candidate: rank_for_code(candidate.recipe.minor, inputs))
     newer = [candidate for candidate in candidates[: candidates.index(chosen)] if UNSUITABLE not in candidate.obstacles]
     is_assumed = inputs.described or request.assume_gpus or request.assume_driver
     keras = keras_variables(inputs) if "legacy-keras" in features else {}
@@ -44,7 +45,7 @@ def assemble(
         constraints=other_requirements(request.constraints, inputs.build_names),
         download_bytes=_download_bytes(chosen, build, inputs, features),
         reasons=(why, *_reasons(chosen, newer, inputs)),
-        rejections=tuple(map(_rejection_of, newer)),
+        rejections=tuple(_rejection_of(each) for each in newer if each.obstacles or not fit.has_trained),
         warnings=_warnings(chosen, inputs),
         limits=tuple(limit for limit in chosen.limits if limit not in waived),
         build=PlannedBuild(build.name, build.distribution, build.index),
@@ -54,6 +55,7 @@ def assemble(
         source_pins={f"{pin.package}=={pin.version}": f"sha256:{pin.sha256}" for pin in source_pins},
         add_ons=tuple(map(_planned_add_on, chosen.recipe.add_ons)),
         waived_limits=waived,
+        driver_cuda=newest_cuda_major(inputs),
         qualified=inputs.nearest_recipe is None,
     )
 
@@ -95,8 +97,7 @@ def _reasons(chosen: Candidate, newer: list[Candidate], inputs: PlannerInput) ->
     build = chosen.build
     if build and not inputs.nearest_recipe and build.distribution not in OFFICIAL_BUILDS:
         yield Reason("packages", f"The build is {build.name} ({build.distribution}), from your recipes.")
-    for text in chosen.fit.reasons:
-        yield Reason("device", text)
+    yield from chosen.fit.reasons
     for text in (*explain_requirements(inputs, chosen.python, chosen.version), *inputs.request.notes):
         yield Reason("packages", text)
 
@@ -115,6 +116,9 @@ def _release_reason(chosen: Candidate, newer: list[Candidate], inputs: PlannerIn
         return Reason("release", f"TensorFlow {version} is the newest patch of {chosen.recipe.minor} on the index.")
     if version != chosen.recipe.version:
         return Reason("release", f"TensorFlow {version} is the patch that you asked for.")
+    if chosen.fit.has_trained and (newest := next((each for each in newer if not each.obstacles), None)):
+        latest = f"--tf latest gives {newest.recipe.minor}"
+        return Reason("release", f"TensorFlow {version} is the newest known to train on such a GPU; {latest}.")
     # It says "tested", because the index may have a later release that a plan cannot know of.
     why, hints = f"is the newest tested release{' that fits' if newer else ''}", inputs.hints
     if hints.release:
@@ -169,6 +173,11 @@ def _warnings(chosen: Candidate, inputs: PlannerInput) -> tuple[str, ...]:
         warnings.append(f"TensorFlow {chosen.version} lacks names that the code uses. {suits}.")
     if argument := inputs.hints.ignored.get(chosen.recipe.minor):
         warnings.append(f"The code sets {argument}, which TensorFlow {chosen.version} does not obey. Rename it.")
+    if chosen.fit.patched_faults:
+        warnings.append(
+            f"Experimental: TensorFlow {chosen.version} cannot use this GPU as it is published, so tfsetup corrects "
+            "the venv's copy of one library. Verification shows whether that works."
+        )
     if inputs.nearest_recipe:
         warnings.append(f"This release is unqualified: it has no recipe, and follows {inputs.nearest_recipe}'s.")
     if is_old(chosen.version):

@@ -3,9 +3,9 @@
 import itertools
 from dataclasses import dataclass, field, replace
 
-from tfsetup.accelerators.base import Accelerator, ExistingVenv, Fit, GpuHost, Hosts, PlannerInput, glibc_obstacle
+from tfsetup.accelerators.base import Accelerator, ExistingVenv, Fit, Hosts, PlannerInput, glibc_obstacle
 from tfsetup.accelerators.cuda.fit import binds
-from tfsetup.accelerators.cuda.hosts import driver_system
+from tfsetup.accelerators.cuda.hosts import host_on
 from tfsetup.accelerators.known import CPU, CUDA
 from tfsetup.model.base import numbers
 from tfsetup.model.machine import Gpu, Machine
@@ -17,6 +17,8 @@ from tfsetup.plan.pythons import choose_python
 from tfsetup.plan.ranking import UNSUITABLE, rank
 from tfsetup.plan.requirements import choose_patch, clashes, is_old, other_build_named
 from tfsetup.recipes.schema import Build, Feature, Platform, Recipe, Recipes
+
+_NOT_THE_REQUESTS = {"verification-failed", "no-python"}  # obstacles of a release that the request allows
 
 
 @dataclass(frozen=True)
@@ -50,16 +52,24 @@ def assess_all(inputs: PlannerInput, accelerator: Accelerator, hosts: Hosts) -> 
     candidates = [_assess_release(list(recipes), inputs, accelerator, hosts) for _, recipes in by_minor]
     unsuitable = inputs.hints.unsuitable if inputs.hints.is_binding else frozenset()
     # Hints choose only among the releases that the user allows.
-    if all(candidate.excluded or candidate.recipe.minor in unsuitable for candidate in candidates):
+    if not all(candidate.excluded or candidate.recipe.minor in unsuitable for candidate in candidates):
+        candidates = [
+            replace(candidate, obstacles=(UNSUITABLE,)) if candidate.recipe.minor in unsuitable else candidate
+            for candidate in candidates
+        ]
+    return _without_needless_patches(candidates)
+
+
+def _without_needless_patches(candidates: list[Candidate]) -> list[Candidate]:
+    """A release is patched only where the request allows none that works as it is published."""
+    unpatched = (candidate for candidate in candidates if not candidate.fit.patched_faults)
+    if not any({obstacle.code for obstacle in each.obstacles} <= _NOT_THE_REQUESTS for each in unpatched):
         return candidates
-    return [
-        replace(candidate, obstacles=(UNSUITABLE,)) if candidate.recipe.minor in unsuitable else candidate
-        for candidate in candidates
-    ]
+    return [replace(each, obstacles=each.obstacles + each.fit.patched_faults) for each in candidates]
 
 
 def in_order(candidates: list[Candidate], inputs: PlannerInput) -> list[Candidate]:
-    return sorted(candidates, key=lambda candidate: rank(candidate.recipe.minor, inputs))
+    return sorted(candidates, key=lambda each: rank(each.recipe.minor, inputs, has_trained=each.fit.has_trained))
 
 
 def assess_installed(recipes: Recipes, machine: Machine, venv: ExistingVenv, gpu: Gpu | None = None) -> Candidate:
@@ -68,7 +78,7 @@ def assess_installed(recipes: Recipes, machine: Machine, venv: ExistingVenv, gpu
     if gpu is None:
         return assess_all(inputs, CPU, ())[0]
     driver = machine.driver.version if machine.driver else None
-    return assess_all(inputs, CUDA, (GpuHost((gpu,), (0,), driver=driver, driver_system=driver_system(machine)),))[0]
+    return assess_all(inputs, CUDA, (host_on(machine, (gpu,), (0,), driver),))[0]
 
 
 def _assess_release(recipes: list[Recipe], inputs: PlannerInput, accelerator: Accelerator, hosts: Hosts) -> Candidate:

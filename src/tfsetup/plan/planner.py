@@ -14,11 +14,11 @@ from tfsetup.model.plan import Plan, Reason
 from tfsetup.model.requirement import name_of
 from tfsetup.plan.assemble import assemble
 from tfsetup.plan.candidates import assess_all, best
-from tfsetup.plan.refusal import SEE_THE_RECIPES, NoReleaseFits, refuse
+from tfsetup.plan.clusters import refuse_if_divisible
+from tfsetup.plan.refusal import SEE_THE_RECIPES, USE_THE_CPU, NoReleaseFits, refuse
 from tfsetup.plan.requirements import is_old
 from tfsetup.plan.unqualified import with_unmet_release
 
-USE_THE_CPU = RetryWith("Or use the CPU", ("--cpu",), without=("--gpu", "--assume-gpu", "--assume-driver", "--devices"))
 _NONE_FOR_WINDOWS = "TensorFlow has had no GPU build for native Windows since 2.10"
 _CURABLE_ON_WINDOWS = ("driver-too-old", "no-python", "no-wheel", "requirements-clash")
 _USE_WSL2 = f"For the GPU with the newest release, use WSL2:\n{WSL2_STEPS}"
@@ -34,7 +34,14 @@ def make_plan(inputs: PlannerInput) -> Plan:
         with contextlib.suppress(NothingFits):
             return make_plan(dataclasses.replace(inputs, missing_python="refuse"))
         return make_plan(dataclasses.replace(inputs, missing_python="assume"))
-    return _plan_for_best_device(inputs)
+    try:
+        plan = _plan_for_best_device(inputs)
+    except NoReleaseFits:
+        refuse_if_divisible(inputs, _plan_for_best_device)
+        raise
+    if plan.stack is None and inputs.request.target != "cpu":
+        refuse_if_divisible(inputs, _plan_for_best_device)
+    return plan
 
 
 def _plan_for_best_device(inputs: PlannerInput) -> Plan:

@@ -33,7 +33,12 @@ def with_recorded_pins(plan: Plan, request: Request, manifest: Manifest, failed:
         packages = {name: version for name, version in packages.items() if name in old.packages} | recorded
     packages = dict(sorted(_with_builds_of(plan, packages).items()))
     kept = replace(plan, packages=packages, stack=_stack_to_keep(old, plan, faulty, failed) or plan.stack)
-    return replace(kept, reasons=(*plan.reasons, *_explain(kept.all_packages, plan.all_packages)))
+    reasons = [reason for reason in plan.reasons if reason.code != "stack" or _stack_name(kept) == _stack_name(plan)]
+    return replace(kept, reasons=(*reasons, *_explain(kept.all_packages, plan.all_packages)))
+
+
+def _stack_name(plan: Plan) -> str | None:
+    return plan.stack.name if plan.stack else None
 
 
 def has_dropped_lines(old: Request, new: Request) -> bool:
@@ -65,6 +70,7 @@ def _stack_to_keep(old: PlanRecord, plan: Plan, faulty: Iterable[str], failed: I
         return None
     fields = asdict(old.cuda)
     fields["packages"] = stack_of(old)
+    fields["ptx_patch"] = plan.stack.ptx_patch  # it depends on the GPUs, and not on the stack
     if old.cuda.name == plan.stack.name:
         fields["capabilities"] = plan.stack.capabilities
     return CudaStack(**fields)

@@ -26,6 +26,7 @@ from tfsetup.plan.requirements import (
 )
 from tfsetup.recipes.schema import Recipe
 
+USE_THE_CPU = RetryWith("Or use the CPU", ("--cpu",), without=("--gpu", "--assume-gpu", "--assume-driver", "--devices"))
 SEE_THE_RECIPES = "`tfsetup recipes` lists what each release needs."
 
 

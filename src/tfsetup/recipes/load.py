@@ -132,6 +132,8 @@ def _in_cuda(cuda: Cuda, drivers: DriverTable) -> Iterator[str]:
         yield "`cuda.stacks` must have no name twice"
     for index, stack in enumerate(cuda.stacks):
         yield from _bad_versions(f"cuda.stacks[{index}].packages", stack.packages)
+        if stack.conda and stack.conda.keys() != stack.packages.keys():
+            yield f"`cuda.stacks[{index}].conda` must name each of the stack's `packages`, and no other"
     if str(cuda.major) not in drivers.cuda_major:
         yield f"no driver is known for `cuda.version` {cuda.version}"
     for ptx in cuda.ptx:

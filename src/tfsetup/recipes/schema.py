@@ -115,7 +115,11 @@ class Stack(Strict, frozen=True):
     evidence: Evidence
     min_glibc: Dotted | None = None
     sources: tuple[FieldSource, ...] = ()
-    conda: dict[PackageName, CondaFile] = {}  # those of `packages` that are no wheels
+    conda: dict[PackageName, CondaFile] = {}  # the files of `packages`, if those are no wheels
+
+    @property
+    def cudnn(self) -> str | None:
+        return next((version for name, version in self.packages.items() if "cudnn" in name), None)
 
     @property
     def field_evidence(self) -> str:
@@ -134,6 +138,7 @@ class Fault(Strict, frozen=True):
     without_vmm: bool = False
     under_wsl: bool = False
     fix: str = ""  # what the user can do
+    ptx_patch: dict[Sha256, Sha256] = {}  # if that cures it: the hash of each build of the library, before and after
 
     def __post_init__(self) -> None:
         _check_specifier("gpus", self.gpus)
@@ -241,6 +246,7 @@ class DriverTable(Strict, frozen=True):
     ptx: dict[str, dict[str, Dotted]]
     capability_major: dict[str, dict[str, Dotted]]
     jit_cache: JitCache
+    evidence_splits: tuple[Capability, ...]  # training on a GPU says nothing about one on the other side of these
 
 
 class Recipes(msgspec.Struct, frozen=True):

@@ -55,6 +55,14 @@ def read_user_text(path: Path, what: str, limit: int = MAX_INPUT_BYTES) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def sha256_of(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
 def has_hash(path: Path, hashes: Iterable[str]) -> bool:
     """`hashes` are written as in "sha256:9f86..."."""
     wanted = set(hashes)

@@ -12,7 +12,7 @@ from tfsetup.environment.base import Environment
 from tfsetup.environment.payloads import Event, describe_ending, run_payload
 from tfsetup.model.progress import Progress
 from tfsetup.model.report import Check
-from tfsetup.payload.verify_probe import ALL_GPUS
+from tfsetup.payload.verify_probe import ALL_GPUS, seconds_for
 
 _MAX_HANGS = 2
 _BACKSTOP_IN_CHECKS = 12  # the process times each check itself; this is for one that cannot even exit
@@ -92,11 +92,12 @@ class Probe:
         if outcome.finished:
             return False
         name, device = outcome.last_step or ("import", "CPU:0")
-        if outcome.process.timed_out and _DRIVER_COMPILES in outcome.log and seconds < self.seconds_to_compile:
+        may_take_longer = seconds_for(name, seconds) < seconds_for(name, self.seconds_to_compile)
+        if outcome.process.timed_out and _DRIVER_COMPILES in outcome.log and may_take_longer:
             self.progress.warn("The driver is compiling TensorFlow's kernels for this GPU. That can take 30 minutes.")
             results.driver_compiles = True
             return True
-        detail = describe_ending(outcome, seconds)
+        detail = describe_ending(outcome, seconds_for(name, seconds))
         checks[name, device] = Check(name, device, False, detail, crashed=outcome.process.crashed)
         if outcome.process.timed_out:
             results.hung.add((name, device))
@@ -113,7 +114,8 @@ class Probe:
 
 
 def shows_busy_gpu(results: Results) -> bool:
-    failed = [check.detail for check in results.checks.values() if check.failed and check.device.startswith("GPU")]
+    on_gpu = (check for check in results.checks.values() if check.device.startswith("GPU"))
+    failed = [check.detail for check in on_gpu if check.failed and check.name != "large-tensor"]
     return bool(failed) and any(map(BUSY.search, [*failed, results.log]))
 
 

@@ -1,5 +1,6 @@
 """Runs the checks, and decides whether they passed."""
 
+import dataclasses
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -21,14 +22,22 @@ SECONDS_PER_CHECK = 300  # a network disk makes the import slow
 SECONDS_WHILE_COMPILING = 3600
 _ALL_REDUCE_FIX = (
     "Each GPU works, but training on several at once will not. In Docker, add --shm-size=1g --ulimit memlock=-1; "
-    "in Kubernetes, mount a volume in memory at /dev/shm. Elsewhere, try NCCL_P2P_DISABLE=1."
+    "in Kubernetes, mount a volume in memory at /dev/shm."
+)
+_WITHOUT_P2P_FIX = (
+    "The direct path between the GPUs is broken, as with ACS or an IOMMU. The check passes without that path, "
+    "so set NCCL_P2P_DISABLE=1 before you train on several GPUs."
+)
+_LARGE_TENSOR_FIX = (
+    "Small models work. If another program took the memory, verify again. "
+    "Under WSL2, TensorFlow 2.22 has this limit and 2.21 does not."
 )
 # These are faults of the driver or the hardware, so no other CUDA stack would help.
 _FAULTS_OF_THE_MACHINE: tuple[FindingCode, ...] = (
     *("driver-not-loaded", "driver-library-mismatch", "driver-hung", "driver-crashed", "driver-error"),
     *("cuinit-unknown-uvm", "fabric-manager-not-running", "libcuda-missing", "libcuda-stub", "nvml-missing"),
     *("gpu-lost", "gpu-access-denied", "gpu-unavailable", "gpu-unlicensed", "gpu-not-visible"),
-    *("gpu-memory-already-taken", "mig-without-instances"),
+    *("gpu-memory-already-taken", "mig-without-instances", "driver-too-old"),
 )
 _BROKEN = re.compile(r"(?i)ECC.UNCORRECTABLE|SYSTEM_NOT_READY|SYSTEM_DRIVER_MISMATCH")
 
@@ -64,7 +73,8 @@ def verify_venv(
     results = probe.run({package.check_name: package.modules for package in packages})
     warnings: list[Check] = []
     if accelerator.is_gpu and results.first("devices") is not None:
-        warnings += _judge_gpus(probe, results, 1 if mig else expected_gpus or 1, users_choice)
+        only_warn = {"large-tensor": _LARGE_TENSOR_FIX, **accelerator.known_faults}
+        warnings += _judge_gpus(probe, results, 1 if mig else expected_gpus or 1, users_choice, only_warn)
     _import_again_without_ops(probe, results, packages)
     warnings += _take_failed_imports(results, [package for package in packages if not package.is_add_on])
 
@@ -89,21 +99,34 @@ def _checks_to_leave_out(accelerator: Accelerator, packages: Sequence[NamedPacka
     return reasons | {package.check_name: "it has no module to import" for package in packages if not package.modules}
 
 
-def _judge_gpus(probe: Probe, results: Results, expected: int, users_choice: str | None) -> list[Check]:
+def _judge_gpus(
+    probe: Probe, results: Results, expected: int, users_choice: str | None, only_warn: Mapping[str, str]
+) -> list[Check]:
     """Checks the number of GPUs. Takes the failures that are only warnings out of `results`, and returns them."""
     count = len(results.first("devices"))
     results.checks["devices", ALL_GPUS] = judge_gpu_count(count, expected, users_choice)
     busy = check_each_gpu_alone(probe, results) if count > 1 and shows_busy_gpu(results) else []
-    return busy + _take_lone_all_reduce_failure(results)
+    lesser = [step for step, check in results.checks.items() if check.failed and check.name in only_warn]
+    warnings = [replace(results.checks.pop(step), fix=only_warn[step[0]]) for step in lesser]
+    return busy + warnings + _take_lone_all_reduce_failure(probe, results)
 
 
-def _take_lone_all_reduce_failure(results: Results) -> list[Check]:
-    """NCCL depends on the container and the hardware, which no install can change. A wrong sum is still a failure."""
+def _take_lone_all_reduce_failure(probe: Probe, results: Results) -> list[Check]:
+    """NCCL depends on the container and the hardware, which no install can change.
+
+    A wrong sum stays a failure, unless it is right without the direct path between the GPUs.
+    """
     step = ("all-reduce", ALL_GPUS)
     failed = [key for key, check in results.checks.items() if not check.ok and check.device.startswith("GPU")]
-    if failed != [step] or results.first("wrong_result") == list(step):
+    if failed != [step]:
         return []
-    return [replace(results.checks.pop(step), fix=_ALL_REDUCE_FIX)]
+    others = {name: "" for name, _ in results.first("steps") if name != step[0]}
+    again = dataclasses.replace(probe, left_out=others, env={**probe.env, "NCCL_P2P_DISABLE": "1"}).run({})
+    results.log += f"--- with NCCL_P2P_DISABLE=1\n{again.log}"
+    if step in again.checks and again.checks[step].ok:
+        return [replace(results.checks.pop(step), fix=_WITHOUT_P2P_FIX)]
+    is_wrong = any(event.get("wrong_result") == list(step) for event in (*results.events, *again.events))
+    return [] if is_wrong else [replace(results.checks.pop(step), fix=_ALL_REDUCE_FIX)]
 
 
 def _import_again_without_ops(probe: Probe, results: Results, packages: Sequence[NamedPackage]) -> None:

@@ -1,11 +1,11 @@
 """CUDA as an accelerator."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from tfsetup.accelerators.base import Accelerator, Fit, Hosts, PlannerInput
-from tfsetup.accelerators.cuda import toolkit
+from tfsetup.accelerators.cuda import aliases, toolkit
 from tfsetup.accelerators.cuda.fit import fit_stack
 from tfsetup.accelerators.cuda.hosts import find_hosts
 from tfsetup.accelerators.cuda.wheels import cuda_family, stack_of
@@ -13,8 +13,6 @@ from tfsetup.model.machine import Gpu, Machine, gpu_name
 from tfsetup.model.plan import Obstacle
 from tfsetup.model.records import PlanRecord
 from tfsetup.recipes.schema import Build
-
-WSL_DRIVER_FOLDER = "/usr/lib/wsl/lib"
 
 
 class CudaAccelerator(Accelerator):
@@ -50,41 +48,38 @@ class CudaAccelerator(Accelerator):
         return fit_stack(build.cuda, release, hosts, inputs)
 
     def needs_package(self, name: str) -> bool:
-        return name == "tensorflow"
+        return name in ("tensorflow", "tensorflow-gpu")
 
     def is_set_up_in(self, names: Collection[str]) -> bool:
         # PyTorch brings NVIDIA wheels too, but not this one.
         return any(cuda_family(name) == "nvidia-cuda-nvcc" for name in names)
 
-    def hook_config(self, site_packages: Path, wheels: Path, plan: PlanRecord) -> dict[str, object]:
-        def relative(paths: list[Path]) -> list[str]:
+    def hook_config(self, root: Path, site_packages: Path, wheels: Path, plan: PlanRecord) -> dict[str, object]:
+        def relative(paths: Iterable[Path]) -> list[str]:
             return [Path(os.path.relpath(path, site_packages)).as_posix() for path in paths]
 
+        folder = root / aliases.FOLDER
         own_nccl = (version for name, version in stack_of(plan).items() if cuda_family(name) == "nvidia-nccl")
         return {
             "libraries": relative(toolkit.libraries_in_load_order(wheels)),
+            "aliases": relative(folder / name for name in aliases.for_libraries(wheels, plan)),
             "cudnn_parts": relative(toolkit.cudnn_parts_in_load_order(wheels)),
+            "cudnn_aliases": relative(folder / name for name in aliases.for_cudnn_parts(wheels, plan)),
+            "capabilities": sorted(plan.served_capabilities),
             "ptxas_on_path": bool(plan.cuda and plan.cuda.ptxas_on_path),
             "private_nccl": next(own_nccl, None) if wheels != site_packages else None,
         }
 
-    def files_are_whole(self, root: Path, wheels: Path, machine: Machine) -> bool:
-        if (folder := _unusual_driver_folder(machine)) and not toolkit.driver_is_linked(wheels, folder):
-            return False
-        return toolkit.toolkit_is_whole(root / toolkit.FOLDER, wheels)
+    def files_are_whole(self, root: Path, wheels: Path, plan: PlanRecord) -> bool:
+        return toolkit.toolkit_is_whole(root / toolkit.FOLDER, wheels) and aliases.has_aliases(root, wheels, plan)
 
-    def write_files(self, root: Path, wheels: Path, machine: Machine) -> None:
+    def write_files(self, root: Path, wheels: Path, plan: PlanRecord) -> None:
         toolkit.build_toolkit(root / toolkit.FOLDER, wheels)
-        if folder := _unusual_driver_folder(machine):
-            toolkit.link_driver(wheels, folder)
+        aliases.write_aliases(root, wheels, plan)
 
     def remove_files(self, root: Path) -> None:
         toolkit.remove_toolkit(root / toolkit.FOLDER)
-
-
-def _unusual_driver_folder(machine: Machine) -> str | None:
-    """Where the driver is, if the loader will not find it as libcuda.so. WSL2's knows only libcuda.so.1."""
-    return machine.driver_library_dir or (WSL_DRIVER_FOLDER if machine.wsl else None)
+        aliases.remove_aliases(root)
 
 
 def _required_gpus(hosts: Hosts) -> list[Gpu]:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 MAGIC = bytes.fromhex("50ed55ba01001000")
 _FAT_HEADER = struct.Struct("<8xQ")  # the magic, and the length of the entries
@@ -34,29 +35,43 @@ class FatBinary:
         return self.has_machine_code_for(gpu) or self.ptx_version_for(gpu) is not None
 
 
+class Entry(NamedTuple):
+    """One module's code for one GPU."""
+
+    is_ptx: bool
+    capability: Pair
+    version: Pair
+    start: int  # of its header in the file
+
+
 def read_fat_binaries(library: Path) -> Counter[FatBinary]:
     """Each kind of fat binary in `library`, with how many there are of it. A library without GPU code has none."""
-    return Counter(_fat_binaries(library))
+    return Counter(map(summary_of, modules_of(library)))
 
 
 def lacks_code_for(library: Path, gpu: Pair) -> bool:
     """Whether `library` has GPU code, and none of it runs on `gpu`. Many kernels are meant for one GPU only."""
     has_code = False
-    for binary in _fat_binaries(library):
-        if binary.serves(gpu):
+    for module in modules_of(library):
+        if summary_of(module).serves(gpu):
             return False
         has_code = True
     return has_code
 
 
-def _fat_binaries(library: Path) -> Iterator[FatBinary]:
+def summary_of(module: list[Entry]) -> FatBinary:
+    machine_code = frozenset(entry.capability for entry in module if not entry.is_ptx)
+    return FatBinary(machine_code, frozenset((entry.capability, entry.version) for entry in module if entry.is_ptx))
+
+
+def modules_of(library: Path) -> Iterator[list[Entry]]:
     with library.open("rb") as file:
         if file.read(1):  # an empty file cannot be mapped
             with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
                 yield from _scan(data)
 
 
-def _scan(data: mmap.mmap) -> Iterator[FatBinary]:
+def _scan(data: mmap.mmap) -> Iterator[list[Entry]]:
     position = 0
     while (found := data.find(MAGIC, position)) >= 0:
         position = found + _FAT_HEADER.size
@@ -64,20 +79,18 @@ def _scan(data: mmap.mmap) -> Iterator[FatBinary]:
             return
         end = position + _FAT_HEADER.unpack_from(data, found)[0]
         # The magic also turns up in code that checks for it.
-        if end <= len(data) and (binary := _read_entries(data, position, end)):
-            yield binary
+        if end <= len(data) and (module := _read_entries(data, position, end)):
+            yield module
             position = end
 
 
-def _read_entries(data: mmap.mmap, position: int, end: int) -> FatBinary | None:
-    machine_code, ptx = set(), set()
+def _read_entries(data: mmap.mmap, position: int, end: int) -> list[Entry]:
+    entries = []
     while position + _ENTRY_HEADER.size <= end:
         kind, header_size, payload_size, minor, major, architecture = _ENTRY_HEADER.unpack_from(data, position)
+        if kind in (_PTX, _MACHINE_CODE):
+            entries.append(Entry(kind == _PTX, divmod(architecture, 10), (major, minor), position))
         position += header_size + payload_size
         if header_size < _ENTRY_HEADER.size or position > end:
-            return None
-        if kind == _MACHINE_CODE:
-            machine_code.add(divmod(architecture, 10))
-        elif kind == _PTX:
-            ptx.add((divmod(architecture, 10), (major, minor)))
-    return FatBinary(frozenset(machine_code), frozenset(ptx)) if machine_code or ptx else None
+            return []
+    return entries

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from tfsetup.accelerators.base import Fit, GpuHost, Hosts, PlannerInput, glibc_obstacle
 from tfsetup.accelerators.cuda.devices import as_cuda_knows_them
 from tfsetup.accelerators.cuda.hosts import DriverFloor, driver_floor, notes_on_machines
-from tfsetup.model.base import numbers
+from tfsetup.model.base import minor_of, numbers
 from tfsetup.model.codes import stored_code
 from tfsetup.model.machine import Gpu, gpu_name
-from tfsetup.model.plan import CudaStack, Obstacle
+from tfsetup.model.plan import CudaStack, Obstacle, Reason
 from tfsetup.model.request import CUDA_HOME, device_environment
 from tfsetup.model.requirement import satisfies
 from tfsetup.recipes.gpus import gpu_table
-from tfsetup.recipes.schema import Cuda, DriverTable, Limit, Ptx, Stack
+from tfsetup.recipes.schema import Cuda, DriverTable, Fault, Limit, Ptx, Stack
 
 
 @dataclass
@@ -21,6 +21,7 @@ class _StackTrial:
     """The result of checking one stack against every host."""
 
     stack: Stack
+    has_trained: bool
     obstacles: list[Obstacle] = field(default_factory=list)
     served: list[Gpu] = field(default_factory=list)
     hidden: list[str] = field(default_factory=list)  # a sentence for each GPU that has to be hidden
@@ -33,18 +34,19 @@ def matches(gpu: Gpu, specifier: str) -> bool:
 
 
 def fit_stack(cuda: Cuda, release: str, hosts: Hosts, inputs: PlannerInput) -> Fit:
-    """The stack that serves the most GPUs, and among those the recipe's first."""
+    """The stack that serves the most GPUs. Among those, one that has trained on such GPUs, or else the first."""
+    drivers = inputs.recipes.drivers
     trials = [_try_stack(cuda, stack, hosts, inputs) for stack in cuda.stacks]
-    failed = {rejection.stack: rejection for rejection in inputs.rejections if rejection.tensorflow == release}
+    failed = {each.stack: each for each in inputs.rejections if minor_of(each.tensorflow or "") == minor_of(release)}
     for trial in trials:
         if rejection := failed.get(trial.stack.name):
             trial.obstacles.insert(0, Obstacle(rejection.code, rejection.reason))
-    trial = min(trials, key=lambda tried: (len(set(tried.obstacles)), len(tried.hidden)))
+    trial = min(trials, key=lambda tried: (len(set(tried.obstacles)), len(tried.hidden), not tried.has_trained))
     stack, minimum_driver = trial.stack, max(trial.floors, key=numbers)
+    patched = [fault for fault in cuda.faults if fault.ptx_patch and any(matches(g, fault.gpus) for g in trial.served)]
     names = ", ".join(dict.fromkeys(map(gpu_name, trial.served)))
-    reasons = [f"The stack {stack.name} is the first choice for: {names}."]
-    if any(host.driver is None for host in hosts):
-        reasons.append(f"Driver {minimum_driver} or later is assumed.")
+    notes = [f"Driver {minimum_driver} or later is assumed."] if any(host.driver is None for host in hosts) else []
+    notes += [*trial.hidden, *notes_on_machines(inputs)]
     return Fit(
         obstacles=tuple(dict.fromkeys(trial.obstacles)),
         limits=tuple(limit for limit in cuda.limits if binds(limit, trial.served)),
@@ -57,12 +59,28 @@ def fit_stack(cuda: Cuda, release: str, hosts: Hosts, inputs: PlannerInput) -> F
             packages=stack.packages,
             conda=stack.conda,
             aliases=cuda.aliases,
-            capabilities=tuple(served_by(cuda, stack, inputs.recipes.drivers)),
+            capabilities=tuple(served_by(cuda, stack, drivers, may_patch=bool(patched))),
+            ptx_patch=patched[0].ptx_patch if patched else {},
         ),
         gpus=tuple(trial.served),
         variables=_variables(trial, cuda, inputs),
-        reasons=(*reasons, *trial.hidden, *notes_on_machines(inputs)),
+        reasons=(
+            Reason("stack", f"The stack {stack.name} is the first choice for: {names}."),
+            *(Reason("device", note) for note in notes),
+        ),
+        has_trained=trial.has_trained,
+        patched_faults=tuple(map(_as_obstacle, patched)),
     )
+
+
+def _has_trained(stack: Stack, hosts: Hosts, drivers: DriverTable) -> bool:
+    """Whether each GPU that has to be served is like one that the stack has trained on."""
+
+    def group(capability: str | None) -> int:
+        return sum(numbers(capability or "0") >= numbers(split) for split in drivers.evidence_splits)
+
+    seen = {group(capability) for source in stack.sources if source.kind == "trained" for capability in source.gpus}
+    return all(group(host.gpus[index].compute_capability) in seen for host in hosts for index in host.required)
 
 
 def binds(limit: Limit, gpus: Iterable[Gpu]) -> bool:
@@ -70,7 +88,8 @@ def binds(limit: Limit, gpus: Iterable[Gpu]) -> bool:
 
 
 def _try_stack(cuda: Cuda, stack: Stack, hosts: Hosts, inputs: PlannerInput) -> _StackTrial:
-    trial = _StackTrial(stack, [host.driver_obstacle for host in hosts if host.driver_obstacle])
+    trial = _StackTrial(stack, _has_trained(stack, hosts, inputs.recipes.drivers))
+    trial.obstacles += filter(None, (host.driver_obstacle for host in hosts))
     trial.obstacles += filter(None, (glibc_obstacle(machine, stack.min_glibc) for machine in inputs.machines))
     for host in hosts:
         _try_host(trial, cuda, host, inputs.recipes.drivers)
@@ -109,13 +128,25 @@ def _variables(trial: _StackTrial, cuda: Cuda, inputs: PlannerInput) -> dict[str
     return variables
 
 
-def served_by(cuda: Cuda, stack: Stack, drivers: DriverTable) -> list[str]:
+def served_by(cuda: Cuda, stack: Stack, drivers: DriverTable, *, may_patch: bool = True) -> list[str]:
     """The capabilities of known GPUs for which the planner accepts this stack, given a new enough driver."""
+    barred = [] if may_patch else [fault.gpus for fault in cuda.faults if fault.ptx_patch]
     return [
         capability
         for capability in sorted(gpu_table().capabilities, key=numbers)
         if not _gpu_obstacles(cuda, stack, Gpu(compute_capability=capability), GpuHost((), ()), drivers)
+        and not any(satisfies(capability, gpus) for gpus in barred)
     ]
+
+
+def _as_obstacle(fault: Fault) -> Obstacle:
+    return Obstacle(stored_code(fault.code), f"has a known fault: {fault.reason.rstrip('.')}", fault.fix, waivable=True)
+
+
+def _occurs(fault: Fault, gpu: Gpu, host: GpuHost) -> bool:
+    if (fault.without_vmm and gpu.vmm is not False) or (fault.under_wsl and not host.wsl):
+        return False
+    return matches(gpu, fault.gpus) and not fault.ptx_patch
 
 
 def _gpu_obstacles(cuda: Cuda, stack: Stack, gpu: Gpu, host: GpuHost, drivers: DriverTable) -> list[Obstacle]:
@@ -123,14 +154,10 @@ def _gpu_obstacles(cuda: Cuda, stack: Stack, gpu: Gpu, host: GpuHost, drivers: D
     if capability is None:
         fix = "Name its capability:  tfsetup install --gpu --assume-gpu 8.6"
         return [Obstacle("unknown-gpu", f"cannot be matched to the {gpu_name(gpu)}, of unknown capability", fix, True)]
-    found = [
-        Obstacle(stored_code(fault.code), f"has a known fault: {fault.reason.rstrip('.')}", fault.fix, waivable=True)
-        for fault in cuda.faults
-        if matches(gpu, fault.gpus) and (not fault.without_vmm or gpu.vmm is False)
-    ]
+    found = [_as_obstacle(fault) for fault in cuda.faults if _occurs(fault, gpu, host)]
     if not _has_machine_code(cuda, capability) and _ptx_for(cuda, capability) is None:
         found.append(Obstacle("gpu-too-old-for-build", f"has no code for capability {capability}", waivable=True))
-    elif capability not in stack.capabilities:
+    elif capability not in stack.capabilities and not found:
         reason = f"has no CUDA libraries and ptxas for capability {capability}"
         found.append(Obstacle("gpu-not-supported", reason, waivable=True))
     elif limit := _broken_limit(cuda, stack, gpu):

@@ -1,5 +1,6 @@
 """The GPUs that a plan has to serve, the driver that they need, and advice where no recipe can serve them."""
 
+import dataclasses
 from typing import NamedTuple
 
 from tfsetup.accelerators.base import GpuHost, PlannerInput
@@ -23,7 +24,7 @@ def find_hosts(inputs: PlannerInput) -> tuple[GpuHost, ...]:
     _refuse_other_routes(inputs)
     if request.assume_gpus:
         everything = tuple(range(len(request.assume_gpus)))
-        return (GpuHost(request.assume_gpus, everything, (), request.assume_driver, driver_system(inputs.machines[0])),)
+        return (host_on(inputs.machines[0], request.assume_gpus, everything, request.assume_driver),)
     hosts = tuple(_host_of(machine, inputs) for machine in inputs.machines if machine.nvidia_gpus)
     if not hosts:
         raise _no_gpu(inputs)
@@ -38,11 +39,29 @@ def _host_of(machine: Machine, inputs: PlannerInput) -> GpuHost:
     else:
         ranked = sorted(range(len(gpus)), key=lambda index: _rank(gpus[index]), reverse=True)
         required, optional = (ranked[0],), tuple(ranked[1:])
-    if inputs.request.assume_driver:
-        return GpuHost(gpus, required, optional, inputs.request.assume_driver, driver_system(machine))
-    driver = machine.driver.version if machine.driver else None
-    driver = forward_compatible_branch(machine, inputs.recipes.drivers) or driver
-    return GpuHost(gpus, required, optional, driver, driver_system(machine), _driver_obstacle(machine))
+    host = host_on(machine, gpus, required, _driver_of(machine, inputs))
+    obstacle = None if inputs.request.assume_driver else _driver_obstacle(machine)
+    return dataclasses.replace(host, optional=optional, driver_obstacle=obstacle)
+
+
+def host_on(machine: Machine, gpus: tuple[Gpu, ...], required: tuple[int, ...], driver: str | None) -> GpuHost:
+    return GpuHost(gpus, required, driver=driver, driver_system=driver_system(machine), wsl=machine.wsl)
+
+
+def _driver_of(machine: Machine, inputs: PlannerInput) -> str | None:
+    own = machine.driver.version if machine.driver else None
+    return inputs.request.assume_driver or forward_compatible_branch(machine, inputs.recipes.drivers) or own
+
+
+def newest_cuda_major(inputs: PlannerInput) -> int | None:
+    """The newest that every machine's driver can run. None if no driver is known."""
+    floors, found = inputs.recipes.drivers.cuda_major, []
+    for machine in inputs.machines:
+        if driver := _driver_of(machine, inputs):
+            system = driver_system(machine)
+            majors = (int(major) for major in floors if DriverFloor(floors[major][system], "").is_reached_by(driver))
+            found.append(max(majors, default=0))
+    return min(found, default=None)
 
 
 def _rank(gpu: Gpu) -> tuple[bool, tuple[int, ...], int]:

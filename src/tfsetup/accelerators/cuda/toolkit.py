@@ -14,7 +14,6 @@ _LOAD_ORDER = (
 )
 _CUDNN_PART_ORDER = ("graph", "ops_infer", "ops", "cnn_infer", "cnn", "adv_infer", "adv", "engines", "")
 FOLDER = "cuda"  # CUDA_HOME, in the environment's root
-_DRIVER_LINK = "libcuda.so"
 # All that XLA needs. Symbolic links take privileges on Windows, so there these are hard links.
 _FILES_ON_WINDOWS = ("bin/ptxas.exe", "nvvm/libdevice/libdevice.10.bc")
 _HARD_LINK_MARK = ".tfsetup"  # a hard link looks like any file, so an empty file with this suffix marks it
@@ -28,17 +27,17 @@ def _components(wheels: Path) -> list[Path]:
     return separate if any(folder.name == "cuda_runtime" for folder in separate) else folders
 
 
-def _libraries(wheels: Path, name: str) -> list[Path]:
+def libraries_named(wheels: Path, name: str) -> list[Path]:
     pattern = f"bin/{name}64_*.dll" if os.name == "nt" else f"lib/lib{name}.so.*"
     return [path for folder in _components(wheels) for path in sorted(folder.glob(pattern))]
 
 
 def libraries_in_load_order(wheels: Path) -> list[Path]:
-    return [path for name in _LOAD_ORDER for path in _libraries(wheels, name)]
+    return [path for name in _LOAD_ORDER for path in libraries_named(wheels, name)]
 
 
 def cudnn_parts_in_load_order(wheels: Path) -> list[Path]:
-    return list(dict.fromkeys(path for part in _CUDNN_PART_ORDER for path in _libraries(wheels, f"cudnn_{part}*")))
+    return list(dict.fromkeys(path for part in _CUDNN_PART_ORDER for path in libraries_named(wheels, f"cudnn_{part}*")))
 
 
 def _links(home: Path, wheels: Path) -> dict[Path, Path]:
@@ -49,7 +48,7 @@ def _links(home: Path, wheels: Path) -> dict[Path, Path]:
     for component in _components(wheels):
         for source, place in _PLACES.items():
             for path in sorted(component.glob(f"{source}/*")):
-                if path.name not in ("__init__.py", "__pycache__", _DRIVER_LINK):
+                if path.name not in ("__init__.py", "__pycache__", "libcuda.so"):  # 0.2.0 linked the driver there
                     links.setdefault(home / place / path.name, path)
                     if unversioned := re.fullmatch(r"(.+\.so)\.[0-9.]+", path.name):  # what a linker asks for
                         links.setdefault(home / place / unversioned[1], path)
@@ -80,22 +79,6 @@ def build_toolkit(home: Path, wheels: Path) -> None:
                 trees.duplicate(path, link)
             else:
                 link.symlink_to(os.path.relpath(path, link.parent))
-
-
-def _driver_links(wheels: Path) -> list[Path]:
-    """cuDNN 8 asks for the driver as libcuda.so, and aborts without it. It also searches its own folder."""
-    return [part.with_name(_DRIVER_LINK) for part in wheels.glob("nvidia/cudnn/lib/libcudnn_cnn_infer.so.8")]
-
-
-def driver_is_linked(wheels: Path, driver_folder: str) -> bool:
-    target = f"{driver_folder}/libcuda.so.1"
-    return all(link.is_symlink() and os.readlink(link) == target for link in _driver_links(wheels))
-
-
-def link_driver(wheels: Path, driver_folder: str) -> None:
-    for link in _driver_links(wheels):
-        link.unlink(missing_ok=True)
-        link.symlink_to(f"{driver_folder}/libcuda.so.1")
 
 
 def is_link_into_wheels(path: Path) -> bool:

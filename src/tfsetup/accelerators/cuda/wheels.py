@@ -100,3 +100,23 @@ def _broken_limit(twin: Twin, plan: Plan | PlanRecord) -> Constraint | None:
 
 def _listed(twins: list[Twin]) -> str:
     return ", ".join(f"{twin.other} {twin.version}" for twin in twins)
+
+
+def beyond_driver(names: Iterable[str], driver_cuda: int | None) -> list[str]:
+    """The wheels among `names` whose CUDA is too new for the driver."""
+    matches = filter(None, map(_CUDA_WHEEL.fullmatch, names))
+    return sorted(match[0] for match in matches if driver_cuda is not None and int(match[2]) > driver_cuda)
+
+
+def bounds_for_driver(driver_cuda: int) -> tuple[str, ...]:
+    """Every CUDA build of PyTorch or JAX that takes NVIDIA's wheels requires cuDNN, whose name has the major."""
+    return tuple(f"nvidia-cudnn-cu{major}<0" for major in _CUDA_MAJORS if major > driver_cuda)
+
+
+def driver_problems(plan: Plan, site: Mapping[str, str]) -> list[str]:
+    if not (too_new := beyond_driver(site, plan.driver_cuda)):
+        return []
+    return [
+        f"Your packages need a later CUDA ({too_new[0]}) than the driver's {plan.driver_cuda}, so they cannot use "
+        "the GPU. Allow an earlier version of PyTorch or JAX, or upgrade the driver."
+    ]

@@ -10,7 +10,7 @@ from packaging.version import Version
 
 from tfsetup.accelerators.base import ExistingVenv, PlannerInput
 from tfsetup.accelerators.known import accelerator_of
-from tfsetup.choose.failures import unpromising_stacks
+from tfsetup.choose.failures import hopeless_stacks, unpromising_stacks
 from tfsetup.choose.inputs import Inputs
 from tfsetup.detect.pythons import version_at, version_named
 from tfsetup.environment.backend import intended_accelerator
@@ -133,12 +133,13 @@ class PackageSource(ABC):
 
     def _plan_for(self, request: Request) -> Plan:
         """A stack that is likely to fail is taken only if there is no other way to the GPU."""
+        rejections = hopeless_stacks(self.inputs.recipes, self.failures) + self.rejections
         if unpromising := unpromising_stacks(self.inputs, self.failures):
             with contextlib.suppress(NothingFits):
-                plan = self._ask_planner(request, unpromising + self.rejections)
+                plan = self._ask_planner(request, unpromising + rejections)
                 if accelerator_of(plan).is_gpu:
                     return plan
-        return self._ask_planner(request, self.rejections)
+        return self._ask_planner(request, rejections)
 
     def _ask_planner(self, request: Request, rejections: tuple[Rejection, ...]) -> Plan:
         planner_input = PlannerInput(

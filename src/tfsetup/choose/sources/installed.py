@@ -61,7 +61,8 @@ class Repair(_KeepsInstalled, Resolve):
         But if another package needs them too, TensorFlow gets its own.
         """
         packages = self.state.packages
-        if self.state.manifest is not None or not plan.stack_packages.keys() <= packages.keys():
+        is_from_conda = plan.stack and plan.stack.conda
+        if self.state.manifest is not None or is_from_conda or not plan.stack_packages.keys() <= packages.keys():
             return True
         others = (package for name, package in packages.items() if not name.startswith(("nvidia-", "tensorflow")))
         return any(needed.name.startswith("nvidia-") for package in others for needed in package.requirements)

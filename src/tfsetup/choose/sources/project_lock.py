@@ -21,7 +21,7 @@ from tfsetup.packages.lock import Lock, LockEntry, metadata_of, pinned_versions
 from tfsetup.packages.project_lock import RENEW, LockedStack, ProjectLock, variant_of
 from tfsetup.packages.resolve import resolve
 from tfsetup.plan.limits import violations, with_add_ons
-from tfsetup.plan.planner import USE_THE_CPU
+from tfsetup.plan.refusal import USE_THE_CPU
 
 _WITHOUT_LOCK = RetryWith("Or install without the project", ("--no-project",), without=("--lock",))
 

@@ -69,6 +69,7 @@ COMMAND_CLASS = _WithOptionalKernelName
 class Result(OutcomeResult, frozen=True):
     kernel: Path | None
     attempts: tuple[AttemptRecord, ...]
+    free_cache: str | None
     scan: Scan | None
     trials: tuple[Trial, ...]
     proof: Trial | None
@@ -174,6 +175,8 @@ def _show(outcome: Outcome, *, is_new: bool, is_named: bool) -> None:
     show_environment(f"In {outcome.venv.root}, with or without activation", plan)
     if outcome.kernel:
         say(f"\nThe Jupyter kernel is {outcome.kernel.name}")
+    if outcome.free_cache:
+        say(f"\nTo free the downloads that failed:  {outcome.free_cache}")
     say(f"\nActivate it:  {_activation_line(outcome.venv)}")
     # A user who named no venv may have expected the active conda environment to change.
     conda = None if is_named else active_conda_environment()

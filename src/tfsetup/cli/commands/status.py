@@ -41,6 +41,7 @@ def _rows(status: Status) -> dict[str, str]:
         "Project": str(status.project or ""),
         "GPUs": ", ".join(status.gpus),
         "Stack": status.stack or "",
+        "Patch": "TensorFlow's library is corrected for Blackwell GPUs (experimental)" if status.patched else "",
         "State": f"{state} before the drift" if status.drift and status.state == "verified" else state,
         "Yours": f"{in_short(others, _MOST_NAMES_SHOWN)} (not in the lock)" if others else "",
         "Previous": f"TensorFlow {status.previous}; `tfsetup rollback` goes back" if status.previous else "",

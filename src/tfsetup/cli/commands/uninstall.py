@@ -1,10 +1,8 @@
-import shutil
 import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
-from uv import find_uv_bin
 
 from tfsetup.cli.options import Json, VenvFolder
 from tfsetup.cli.output import confirm, finish, say, say_prose
@@ -14,7 +12,7 @@ from tfsetup.install.manage.uninstall import Removal, plan_removal, uninstall
 from tfsetup.model.base import Value
 from tfsetup.model.records import Manifest
 from tfsetup.model.requirement import in_short, name_of, other_requirements
-from tfsetup.system.quoting import command_line
+from tfsetup.packages.cache import free_cache_command
 
 
 class Result(Value, frozen=True):
@@ -43,7 +41,7 @@ def command(
             _ask_about_named_packages(target, manifest)
         with showing_progress() as progress:
             removal = uninstall(target, progress)
-    free_cache = _cache_command(manifest.cache_dir if manifest else None)
+    free_cache = (manifest and free_cache_command([manifest.plan], manifest.cache_dir, {})) or ""
     result = Result(
         not dry_run, target.root, removal.packages, removal.kept, removal.removes_venv, removal.kernel, free_cache
     )
@@ -54,11 +52,6 @@ def _ask_about_named_packages(venv: Venv, manifest: Manifest) -> None:
     named = [name_of(line) for line in other_requirements(manifest.request.requirements)]
     if named and plan_removal(venv, manifest).removes_venv:
         confirm(f"This deletes all of {venv.root}, with your {in_short(named)}. Go on?", yes=False)
-
-
-def _cache_command(cache_dir: str | None) -> str:
-    program = "uv" if shutil.which("uv") else find_uv_bin()
-    return command_line([program, "cache", "clean", *(["--cache-dir", cache_dir] if cache_dir else [])])
 
 
 def _show(removal: Removal, venv: Venv, free_cache: str, *, dry_run: bool) -> None:
@@ -74,4 +67,5 @@ def _show(removal: Removal, venv: Venv, free_cache: str, *, dry_run: bool) -> No
         say(f"  the Jupyter kernel in {removal.kernel}")
     if removal.kept:
         say_prose(f"Kept, since the venv still needs them: {', '.join(removal.kept)}")
-    say(f"\nThe downloads stay in uv's cache. To free it:  {free_cache}")
+    if free_cache:
+        say(f"\nThe downloads stay in uv's cache. To free the large ones:  {free_cache}")

@@ -49,10 +49,8 @@ def command(
         )
 
     def show() -> None:
+        show_findings(findings)
         show_report(report)
-        if findings:
-            say()
-            show_findings(findings)
         if report.ok:
             say(f"\nTensorFlow {report.tensorflow} works on the {accelerator.device_kind}.", "green")
         if report_file:

@@ -17,6 +17,7 @@ from tfsetup.environment.previous import (
     record_previous,
     restore_packages,
 )
+from tfsetup.environment.ptx_patch import set_patch
 from tfsetup.environment.records import remove_packages
 from tfsetup.environment.state import VenvState, read_state
 from tfsetup.environment.transaction import Transaction
@@ -105,6 +106,7 @@ def give_back(venv: Venv, previous: Previous, progress: Progress, *, dry_run: bo
         if previous.python != state.python:
             _go_back_to_python(stage, previous, state.packages.keys() - to_remove)
         restore_packages(venv, stage, previous)
+        set_patch(stage, {})
         restore_shared_files(transaction, stage.packages().values())
         relocate(stage, transaction.stage_infix)
         record_previous(venv, state, stage, packages_to_keep(state, stage))

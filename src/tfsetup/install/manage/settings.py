@@ -81,7 +81,10 @@ def _with_devices(venv: Venv, manifest: Manifest, request: Request) -> PlanRecor
     )
     recipes = load_recipes([Path(folder) for folder in manifest.recipe_folders])
     plan = make_plan(PlannerInput(machines, replace(request, target="gpu", tensorflow=None), recipes, venv=existing))
-    if problems := violations(plan, read_state(venv).versions):
+    problems = violations(plan, read_state(venv).versions)
+    if plan.stack and plan.stack.ptx_patch and not manifest.plan.ptx_patch:
+        problems.append("TensorFlow's library has to be corrected for them.")
+    if problems:
         message = "\n".join(["the installed CUDA stack does not serve these GPUs", *problems])
         raise NothingFits("packages-do-not-fit", message, f"Run: {reinstall}")
     return replace(manifest.plan, env=plan.env, gpus=plan.gpus)

@@ -8,14 +8,14 @@ from typing import Literal
 from msgspec.structs import asdict
 
 from tfsetup.accelerators.known import accelerator_of
-from tfsetup.choose.failures import describe_hardware
-from tfsetup.detect.machine import detect_machine
 from tfsetup.environment.displacement import lost_python, moved_from
 from tfsetup.environment.hooks import STARTUP_MODULE
 from tfsetup.environment.previous import read_previous
+from tfsetup.environment.ptx_patch import is_patched
 from tfsetup.environment.state import VenvState, library_folder, read_state, recorded_entries
 from tfsetup.environment.transaction import Transaction
 from tfsetup.environment.venv import Venv, require_venv
+from tfsetup.install.manage.gpu_drift import gpu_drift
 from tfsetup.model.base import Value, minor_of
 from tfsetup.model.errors import BadInput
 from tfsetup.model.machine import gpu_name
@@ -48,6 +48,7 @@ class Status(Value, frozen=True):
     other_packages: tuple[str, ...] = ()  # installed by hand
     previous: str | None = None  # the release that `rollback` would give
     project: Path | None = None
+    patched: bool = False  # TensorFlow's library is corrected for a Blackwell GPU
 
 
 def read_status(named: Path | None) -> Status:
@@ -60,6 +61,9 @@ def read_status(named: Path | None) -> Status:
     manifest = state.manifest or venv.require_manifest()
     drift = _find_drift(venv, state, manifest)
     install = f"tfsetup install {venv.option}" if named else "tfsetup install"
+    of_gpus, gpu_options = gpu_drift(manifest)
+    drift += of_gpus
+    install += gpu_options
     if project:
         project_drift, is_lock_stale = _project_drift(project, venv, manifest)
         drift += project_drift
@@ -77,6 +81,7 @@ def read_status(named: Path | None) -> Status:
         other_packages=() if manifest.hooks_only else tuple(sorted(state.packages.keys() - manifest.installed.keys())),
         previous=None if manifest.hooks_only else _previous_release(venv),
         project=project.file if project else None,
+        patched=is_patched(state.packages),
     )
 
 
@@ -100,7 +105,7 @@ def _find_drift(venv: Venv, state: VenvState, manifest: Manifest) -> list[str]:
         *_package_drift(manifest.stack, state.stack, manifest),
         *_source_drift(venv, state, manifest),
         *_harmful_additions(state, manifest, recorded),
-        *_hardware_drift(manifest),
+        *_patch_drift(state, manifest),
     ]
 
 
@@ -116,8 +121,8 @@ def _venv_drift(venv: Venv, manifest: Manifest) -> Iterator[str]:
     # The hook's content is not compared. An earlier tfsetup wrote another hook, which still works.
     if not all((venv.site_packages / name).is_file() for name in ("tfsetup.pth", f"{STARTUP_MODULE}.py")):
         yield "The start-up hook is missing."
-    if not accelerator_of(manifest.plan).files_are_whole(venv.root, library_folder(venv, manifest), manifest.machine):
-        yield "The folder that CUDA_HOME names is incomplete."
+    if not accelerator_of(manifest.plan).files_are_whole(venv.root, library_folder(venv, manifest), manifest.plan):
+        yield "The folder that CUDA_HOME names, or a library that the hook loads, is incomplete."
 
 
 def _package_drift(recorded: Mapping[str, str], packages: Mapping[str, Package], manifest: Manifest) -> Iterator[str]:
@@ -151,11 +156,9 @@ def _harmful_additions(state: VenvState, manifest: Manifest, recorded: Mapping[s
         yield f"{added[name]} was added, and does not suit this TensorFlow: {limit.reason.rstrip('.')}."
 
 
-def _hardware_drift(manifest: Manifest) -> Iterator[str]:
-    if manifest.plan.cuda and manifest.plan.gpus_present:
-        before, now = describe_hardware(manifest.machine), describe_hardware(detect_machine())
-        if now != before:
-            yield f"The machine has {now}, and had {before}."
+def _patch_drift(state: VenvState, manifest: Manifest) -> Iterator[str]:
+    if manifest.plan.ptx_patch and not is_patched(state.packages):
+        yield "TensorFlow's library has lost the correction that this GPU needs."
 
 
 def _project_drift(project: Project, venv: Venv, manifest: Manifest) -> tuple[list[str], bool]:

@@ -10,6 +10,7 @@ from tfsetup.environment.clone import toolkit_files
 from tfsetup.environment.hooks import STARTUP_MODULE, remove_hooks
 from tfsetup.environment.jupyter import remove_kernel
 from tfsetup.environment.previous import forget_previous
+from tfsetup.environment.ptx_patch import set_patch
 from tfsetup.environment.records import remove_overwritten, remove_packages
 from tfsetup.environment.transaction import Transaction
 from tfsetup.environment.users_files import users_work
@@ -108,6 +109,7 @@ def _remove_from_stage(transaction: Transaction, removal: Removal, progress: Pro
         packages = stage.packages()
         remove_packages(stage, (packages[name] for name in removal.packages))
         restore_shared_files(transaction, stage.packages().values())
+    set_patch(stage, {})
     for path in (stage.manifest_file, stage.lock_file):
         path.unlink(missing_ok=True)
     if not any(stage.records.iterdir()):

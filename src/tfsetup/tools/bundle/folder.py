@@ -1,7 +1,6 @@
 """What a bundle's folder holds, and the check that it is whole."""
 
 import dataclasses
-import hashlib
 import os
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +21,7 @@ from tfsetup.model.records import PlanRecord
 from tfsetup.model.request import Settings
 from tfsetup.packages.lock import read_lock
 from tfsetup.request.options import InstallOptions, overlay
-from tfsetup.system.files import read_user_text
+from tfsetup.system.files import read_user_text, sha256_of
 from tfsetup.tools.bundle.starter import unpack_python
 
 INDEX = "bundle.json"
@@ -31,10 +30,11 @@ WHEELS = "wheels"
 TOOLS = "tools"
 RECIPES = "recipes"
 PYTHON = "python"
+CONDA = "linux-64"  # so the bundle is laid out like a channel
 _FIX = "Copy the whole folder again, or make it anew: tfsetup bundle DIR"
 _PROBLEMS_SHOWN = 10
 
-FileName = Annotated[str, msgspec.Meta(pattern=rf"^(({WHEELS}|{TOOLS}|{RECIPES}|{PYTHON})/)?\w[\w.+!-]*\Z")]
+FileName = Annotated[str, msgspec.Meta(pattern=rf"^(({WHEELS}|{TOOLS}|{RECIPES}|{PYTHON}|{CONDA})/)?\w[\w.+!-]*\Z")]
 
 
 class Digest(Value, frozen=True):
@@ -126,12 +126,7 @@ def _provide_python(bundle: Bundle, dry_run: bool) -> None:
 
 
 def digest_of(path: Path) -> Digest:
-    sha256, size = hashlib.sha256(), 0
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            sha256.update(block)
-            size += len(block)
-    return Digest(sha256.hexdigest(), size)
+    return Digest(sha256_of(path), path.stat().st_size)
 
 
 def read_contents(folder: Path) -> Contents:

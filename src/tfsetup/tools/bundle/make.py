@@ -23,6 +23,7 @@ from tfsetup.model.machine import Machine
 from tfsetup.model.plan import failed_verification
 from tfsetup.model.progress import Progress
 from tfsetup.model.redact import expanded, without_credentials
+from tfsetup.packages.fetch import Download, Downloader
 from tfsetup.packages.indexes import load_index_settings
 from tfsetup.packages.lock import Lock, LockEntry
 from tfsetup.packages.platforms import target_of
@@ -31,6 +32,7 @@ from tfsetup.recipes.load import read_recipe
 from tfsetup.request.options import InstallOptions, merge_request
 from tfsetup.system.files import write_by_rename
 from tfsetup.tools.bundle.folder import (
+    CONDA,
     INDEX,
     LOCK,
     PYTHON,
@@ -46,7 +48,7 @@ from tfsetup.tools.bundle.folder import (
 )
 from tfsetup.tools.bundle.own_wheel import WHEEL_NAME, build_own_wheel, own_requirements
 from tfsetup.tools.bundle.pythons import fetch_archive, is_missing_on
-from tfsetup.tools.bundle.wheels import Downloader, Gathered, Wheel, gather, locate_wheels
+from tfsetup.tools.bundle.wheels import Gathered, Wheel, gather, locate_wheels
 
 _UNFINISHED = ".tfsetup-unfinished"
 _BUSY = ".tfsetup-busy"
@@ -107,15 +109,19 @@ def _fill(
     gathered = [gather(choice, resolver.uv_for(choice), built) for choice in choices]
     uv, scratch = resolver.uv_for(first).uv, resolver.scratch
     tools = locate_wheels(own_requirements()[1], target_of(first.inputs.machines, tools_python), uv, scratch)
-    places = {folder / WHEELS / wheel.file_name: wheel for found in gathered for wheel in (*found.site, *found.stack)}
+    wheels = (wheel for found in gathered for wheel in (*found.site, *found.stack))
+    places: dict[Path, Download] = {folder / WHEELS / wheel.file_name: wheel for wheel in wheels}
+    conda = {folder / path: file for found in gathered for path, file in found.conda.items()}
+    places |= conda
     places |= {folder / TOOLS / wheel.file_name: wheel for wheel in tools}
     lock_names = [LOCK, *(f"lock-{number + 1}.txt" for number in range(1, len(choices)))]
 
     with _working_in(folder):
         _check_space(folder, places)
-        uv.progress.step(f"Downloading {len(places)} wheels")
+        uv.progress.step(f"Downloading {len(places)} files")
         indexes = uv.with_sources(first.request.sources, first.plan).indexes
         urls = [expanded(entry.url) for entry in gathered[0].lock.entries if entry.url]
+        urls += (file.url for file in conda.values())
         Downloader(indexes, urls, uv.progress).fetch_all(places)
         digests = {path.relative_to(folder).as_posix(): digest_of(path) for path in places}
         locks = [_own_lock(found, digests).text.encode() for found in gathered]
@@ -181,7 +187,8 @@ def _own_lock(gathered: Gathered, digests: Mapping[str, Digest]) -> Lock:
 
     sources = msgspec.structs.replace(gathered.lock.metadata.sources, no_binary=(), only_binary=(), config_settings=())
     metadata = msgspec.structs.replace(gathered.lock.metadata, sources=sources)
-    return Lock(metadata, tuple(map(entry, gathered.site)), tuple(map(entry, gathered.stack)))
+    stack = gathered.lock.stack if gathered.conda else tuple(map(entry, gathered.stack))
+    return Lock(metadata, tuple(map(entry, gathered.site)), stack)
 
 
 def _own_files(recipe_folders: Sequence[Path]) -> dict[str, bytes]:
@@ -228,7 +235,7 @@ def _working_in(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def _check_space(folder: Path, places: dict[Path, Wheel]) -> None:
+def _check_space(folder: Path, places: dict[Path, Download]) -> None:
     needed = sum(wheel.size or 0 for path, wheel in places.items() if not path.exists())
     if needed > (free := shutil.disk_usage(folder).free):
         message = f"the bundle needs {format_size(needed)} more, and its disk has {format_size(free)} free"
@@ -236,7 +243,8 @@ def _check_space(folder: Path, places: dict[Path, Wheel]) -> None:
 
 
 def _remove_unlisted(folder: Path, contents: Contents) -> None:
-    for pattern in (f"{WHEELS}/*.whl*", f"{TOOLS}/*.whl*", f"{RECIPES}/*.toml", f"{PYTHON}/*.tar.gz", "lock-?.txt"):
+    packages = (f"{WHEELS}/*.whl*", f"{TOOLS}/*.whl*", f"{CONDA}/*.conda*", f"{CONDA}/*.tar.bz2*")
+    for pattern in (*packages, f"{RECIPES}/*.toml", f"{PYTHON}/*.tar.gz", "lock-?.txt"):
         for path in folder.glob(pattern):
             if path.relative_to(folder).as_posix() not in contents.files:
                 path.unlink()

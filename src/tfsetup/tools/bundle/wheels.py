@@ -1,20 +1,14 @@
 """Gets a wheel for every package of a lock. It is downloaded, or built if the package comes only as source."""
 
 import dataclasses
-import os
 import platform
 import re
-import shutil
 import sys
-import threading
-from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-import requests
 from packaging.pylock import Package, PackageWheel
 from packaging.tags import create_compatible_tags_selector
 from packaging.utils import parse_wheel_filename
@@ -22,37 +16,21 @@ from packaging.version import Version
 
 from tfsetup.choose.choice import Choice
 from tfsetup.detect.pythons import find_installed
-from tfsetup.model.codes import Code
-from tfsetup.model.errors import InstallFailed, NothingFits
+from tfsetup.model.errors import NothingFits
 from tfsetup.model.machine import Machine
-from tfsetup.model.progress import Progress
-from tfsetup.model.redact import concealed, expanded
-from tfsetup.model.requirement import path_of
+from tfsetup.model.redact import expanded
 from tfsetup.packages.builds import build_wheel, without_wheels
-from tfsetup.packages.http import IndexSession
-from tfsetup.packages.indexes import IndexSettings
+from tfsetup.packages.conda import download_of
+from tfsetup.packages.fetch import Download
 from tfsetup.packages.lock import Lock, LockEntry
 from tfsetup.packages.platforms import Target, target_of
 from tfsetup.packages.published import packages_in
 from tfsetup.packages.uv import Uv, UvResolver
-from tfsetup.system.files import has_hash
 
 _PLAIN_WHEEL_NAME = re.compile(r"\w[\w.+!-]*\.whl")
-_AT_ONCE = 4
-_PAUSES_BETWEEN_TRIES = (0.5, 2, 5, 0)
-_SECONDS_OF_SILENCE = 60
-_BLOCK = 1 << 18
-_KEPT = "Finished downloads are kept, so run the same command again."
 
 
-@dataclass(frozen=True)
-class Wheel:
-    package: str
-    file_name: str
-    url: str
-    size: int | None
-    hashes: tuple[str, ...]  # as in "sha256:9f86...". The file has to match one of them.
-
+class Wheel(Download):
     @property
     def version(self) -> str:
         return str(parse_wheel_filename(self.file_name)[1])
@@ -86,6 +64,7 @@ class Gathered(NamedTuple):
     lock: Lock
     site: list[Wheel]
     stack: list[Wheel]
+    conda: dict[str, Download]  # by their paths in the channel, which they keep in the bundle
 
 
 def gather(choice: Choice, resolver: UvResolver, built: dict[LockEntry, Wheel]) -> Gathered:
@@ -100,7 +79,9 @@ def gather(choice: Choice, resolver: UvResolver, built: dict[LockEntry, Wheel]) 
             _check_fit(built[entry], target, choice.inputs.machines)
     published = [entry for entry in lock.entries if entry not in as_source]
     site = _locate(published, target, uv.with_sources(lock.metadata.sources, plan), scratch)
-    return Gathered(lock, [*site, *map(built.__getitem__, as_source)], _locate(lock.stack, target, uv, scratch))
+    stack = _locate([entry for entry in lock.stack if not entry.conda], target, uv, scratch)
+    conda = {entry.conda: download_of(entry, uv.indexes) for entry in lock.stack if entry.conda}
+    return Gathered(lock, [*site, *map(built.__getitem__, as_source)], stack, conda)
 
 
 def _locate(entries: Sequence[LockEntry], target: Target, uv: Uv, scratch: Path) -> list[Wheel]:
@@ -146,79 +127,3 @@ def _older_glibc(machines: Sequence[Machine]) -> str | None:
     versions = [machine.libc.version for machine in machines if machine.libc and machine.libc.version]
     oldest = min(versions, key=Version, default=None)
     return oldest if oldest and own and Version(oldest) < Version(own) else None
-
-
-class Downloader:
-    """Uses the user's index settings. Finished files are kept, and unfinished ones are resumed."""
-
-    def __init__(self, indexes: IndexSettings, other_urls: Iterable[str], progress: Progress) -> None:
-        # The session does not retry: only `_fetch` can resume a download.
-        self._session = IndexSession(indexes, seconds=_SECONDS_OF_SILENCE, retries=0, other_urls=other_urls)
-        self._progress = progress
-        self._stop = threading.Event()
-
-    def fetch_all(self, wheels: Mapping[Path, Wheel]) -> None:
-        largest_first = sorted(wheels, key=lambda path: -(wheels[path].size or 0))
-        with self._session, ThreadPoolExecutor(_AT_ONCE) as pool:
-            try:
-                jobs = {pool.submit(self._fetch, wheels[path], path): path for path in largest_first}
-                for count, job in enumerate(as_completed(jobs), 1):
-                    job.result()
-                    self._progress.detail(f"{count}/{len(jobs)} {jobs[job].name}")
-            finally:
-                self._stop.set()
-
-    def _fetch(self, wheel: Wheel, path: Path) -> None:
-        if path.is_file() and has_hash(path, wheel.hashes):
-            return
-        partial = path.with_name(f"{path.name}.partial")
-        for pause in _PAUSES_BETWEEN_TRIES:
-            if self._stop.is_set():
-                return
-            problem = self._attempt(wheel, partial)
-            if problem is None:
-                os.replace(partial, path)
-                return
-            self._stop.wait(pause)
-        if problem:
-            raise problem
-
-    def _attempt(self, wheel: Wheel, partial: Path) -> InstallFailed | None:
-        """Returns a failure that another try could cure, and raises any other."""
-        try:
-            if wheel.url.startswith("file:"):
-                shutil.copyfile(path_of(wheel.url), partial)
-            else:
-                self._download(wheel.url, partial)
-        except requests.exceptions.SSLError as error:
-            self._session.trust_system_authorities()  # as uv is told to
-            return _failure("tls-untrusted", wheel, error, "Name your authority's certificate in SSL_CERT_FILE.")
-        except requests.RequestException as error:
-            status = 500 if error.response is None else error.response.status_code
-            if status in (401, 403):
-                fix = "Put the login in the index's URL, or in ~/.netrc."
-                raise _failure("index-refused", wheel, error, fix) from None
-            return _failure("network-failed", wheel, error, f"Check the network and the index. {_KEPT}")
-        if self._stop.is_set():
-            return _failure("network-failed", wheel, "It was stopped.", _KEPT)
-        if wheel.hashes and not has_hash(partial, wheel.hashes):
-            partial.unlink()
-            return _failure("hash-mismatch", wheel, "It does not have the hash that its index gives.", _KEPT)
-        return None
-
-    def _download(self, url: str, partial: Path) -> None:
-        start = partial.stat().st_size if partial.exists() else 0
-        headers = {"Accept-Encoding": "identity", **({"Range": f"bytes={start}-"} if start else {})}
-        with self._session.get(url, headers=headers, stream=True) as response:
-            if response.status_code == requests.codes.range_not_satisfiable:
-                return  # It is complete, or else its hash will say so.
-            response.raise_for_status()
-            with partial.open("ab" if response.status_code == requests.codes.partial_content else "wb") as file:
-                for block in response.iter_content(_BLOCK):
-                    if self._stop.is_set():
-                        return
-                    file.write(block)
-
-
-def _failure(code: Code, wheel: Wheel, why: object, fix: str) -> InstallFailed:
-    return InstallFailed(code, f"{wheel.file_name} could not be downloaded\n{concealed(str(why))}", fix)

@@ -64,7 +64,10 @@ class Context:
 
     @property
     def why_without_cuda(self) -> str:
-        """Why tfsetup has no CUDA stack for the installed release, if that is so."""
+        """Why tfsetup has no CUDA stack for the installed release in this environment, if that is so."""
+        cuda = self.recipe and self.recipe.cuda
+        if cuda and (cuda.aliases or cuda.stacks[0].conda) and not self.target.is_changeable:
+            return f"needs CUDA {cuda.version}, which pip cannot install. tfsetup can, in a venv"
         return self.recipe.without_cuda if self.recipe else ""
 
     @property

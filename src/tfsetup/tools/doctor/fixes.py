@@ -132,14 +132,14 @@ def _naming(target: Environment, command: Command) -> Command:
 def with_pip_steps(context: "Context", findings: Sequence[Finding]) -> Sequence[Finding]:
     """For a Python that tfsetup does not change, such as Colab's: adds the pip commands that give it a GPU.
 
-    They go to each fault that the right release and CUDA stack would cure.
+    They go to each fault that the right release and CUDA stack would cure, unless pip alone cannot give those.
     """
     curable = [found for found in findings if _is_cured_by_the_stack(found)]
     is_official = context.tensorflow is None or context.has_official_build
     if context.target.is_changeable or not curable or not is_official or context.machine.os != "linux":
         return findings
     plan = context.nearest_plan(Request(target="gpu"))
-    if plan is None or plan.stack is None:
+    if plan is None or plan.stack is None or plan.stack.conda or plan.stack.aliases or plan.stack.ptx_patch:
         return findings
     commands, advice = _pip_commands(context, plan, findings), _variables_advice(context)
 
