@@ -52,7 +52,10 @@ def _refusal(ptxas: Path, text: bytes, gpus: Sequence[Pair]) -> str:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "module.ptx").write_bytes(text)
         for major, minor in gpus:
-            done = process.run([ptxas, f"-arch=compute_{major}{minor}", "module.ptx"], timeout=600, cwd=Path(folder))
+            # A target such as sm_90a is for that one GPU. ptxas knows it only as a real one.
+            is_specific = b".target sm_%d%da" % (major, minor) in text[:1000]
+            target = f"sm_{major}{minor}a" if is_specific else f"compute_{major}{minor}"
+            done = process.run([ptxas, f"-arch={target}", "module.ptx"], timeout=600, cwd=Path(folder))
             if not done.ok:
                 return f"{major}.{minor}: {done.stderr}"
     return ""

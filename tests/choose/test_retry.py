@@ -40,9 +40,7 @@ def install(tiny):
     stacks.append(stacks[0] | {"name": "second", "packages": CUDA_PINS | {"nvidia-cudnn-cu12": "9.5"}})
     path.write_text(tomli_w.dumps(recipe))
 
-    def install_where(
-        working, *options, fault=("convolution", "GPU:0", "no supported configs"), expect=0, env=None, before=""
-    ):
+    def install_where(working, *options, fault=("matmul", "GPU:0", "wrong values"), expect=0, env=None, before=""):
         arguments = (json.dumps([working, *fault]), *tiny.install_arguments(*options, verify=True))
         result = run(
             STANDIN,
@@ -60,7 +58,7 @@ def install(tiny):
 
 def test_the_second_stack_wins_and_an_upgrade_does_not_walk_into_the_first(tiny, install):
     result, _ = install([["3.1.0", "9.5"]])
-    assert result["attempts"] == [{"tensorflow": "3.1.0", "stack": "tiny", "failed_checks": ["convolution"]}]
+    assert result["attempts"] == [{"tensorflow": "3.1.0", "stack": "tiny", "failed_checks": ["matmul"]}]
     assert (result["state"], tiny.stack()["nvidia-cudnn-cu12"]) == ("verified", "9.5")
     again, attempts = install([["3.1.0", "9.5"]], "--upgrade")
     assert (again["changed"], attempts) == (False, [])
@@ -86,6 +84,34 @@ machine.query_driver = query_driver
 def test_an_older_release_wins(tiny, install):
     assert install([["3.0.1", "9.1"]])[1] == [("3.1.0", "tiny"), ("3.1.0", "second")]
     assert tiny.release() == "tensorflow 3.0.1"
+
+
+def test_after_a_failed_convolution_no_stack_has_the_same_cudnn(tiny, install):
+    result, attempts = install([["3.0.1", "9.1"]], "--tf", ">=3", fault=("cnn", "GPU:0", "no configs"), expect=5)
+    assert attempts == [("3.1.0", "tiny"), ("3.1.0", "second")]
+    assert tiny.index.downloads("tensorflow-3.0") == []
+    assert "cache clean" in result["error"]["fix"]
+
+
+def test_the_printed_command_frees_only_what_failed(tiny, install):
+    def cached():
+        return {path.name.partition("-")[0] for path in (tiny.root / "cache").glob("archive-*/*/*.dist-info")}
+
+    result, _ = install([["3.1.0", "9.5"]], "friend")
+    before = cached()
+    run("sh", "-c", result["free_cache"], env=tiny.env)
+    assert before - cached() == {"nvidia_cudnn_cu12"}
+    assert {"friend", "tensorflow"} <= cached()
+    assert install([["3.1.0", "9.5"]])[0]["changed"] is False
+
+
+def test_a_fault_of_the_release_skips_its_other_stacks(tiny, install):
+    found = """
+from tfsetup.cli import outcome
+from tfsetup.model.findings import finding
+outcome._explain_failure = lambda *_: (finding("wsl-allocation-fails", "seen"),)
+"""
+    assert install([["3.0.1", "9.1"]], before=found)[1] == [("3.1.0", "tiny")]
 
 
 def test_when_all_three_fail_the_old_venv_is_intact(tiny, install):

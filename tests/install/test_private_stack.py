@@ -1,11 +1,12 @@
 """NVIDIA's wheels are tfsetup's own, apart from those that the user's packages bring."""
 
+import pytest
+from support.running import python_in
 from support.tiny import CUDA_PINS, shared_library
 from support.wheels import make_wheel
 
-from tfsetup.accelerators.cuda.toolkit import link_driver
-
 VOLTA = {"standin": True, "env": {"STANDIN_CC": "7.0"}}
+OLD_DRIVER, NEW_DRIVER = {"STANDIN_DRIVER": "575.57.08"}, {"STANDIN_DRIVER": "580.95.05"}
 LOADED = "import tensorflow; print(*{line.split()[-1] for line in open('/proc/self/maps') if '/%s.so' in line})"
 
 
@@ -22,11 +23,11 @@ def test_it_is_locked_and_planned_and_no_other_installer_sees_it(tiny):
 
 
 def test_the_newest_pytorch_comes_and_one_cudnn_serves_both(tiny):
-    plan = tiny.install("--gpu", "--with", "torch", standin=True)["plan"]
+    plan = tiny.install("--gpu", "--with", "torch", standin=True, env=NEW_DRIVER)["plan"]
     assert "Your requirements got: torch 3.0." in plan["reasons"]
     assert (tiny.packages()["nvidia-cudnn-cu13"], tiny.stack()["nvidia-cudnn-cu12"]) == ("9.5", "9.5")
     assert plan["warnings"] == []
-    assert tiny.install(standin=True)["changed"] is False
+    assert tiny.install(standin=True, env=NEW_DRIVER)["changed"] is False
     lock, packages, stack = tiny.venv / "tfsetup/lock.txt", tiny.packages(), tiny.stack()
     tiny.venv = tiny.project / "second"
     tiny.install("--lock", lock, standin=True)
@@ -81,10 +82,30 @@ def test_hooks_only_adds_a_stack_where_the_projects_wheels_cannot_serve_the_gpu(
     assert "numpy 3.0, not >=1,<3" in tiny.install(**VOLTA, expect=3)["error"]["message"]
 
 
-def test_cudnn_8_finds_the_driver_of_wsl2_by_its_unversioned_name(tmp_path):
-    folder = tmp_path / "nvidia/cudnn/lib"
-    folder.mkdir(parents=True)
-    (folder / "libcudnn_cnn_infer.so.8").touch()
-    (tmp_path / "libcuda.so.1").write_text("the driver")
-    link_driver(tmp_path, str(tmp_path))
-    assert (folder / "libcuda.so").read_text() == "the driver"
+@pytest.mark.parametrize(("driver", "torch"), [(OLD_DRIVER, "2.0"), (NEW_DRIVER, "3.0")])
+def test_pytorch_gets_a_cuda_that_the_driver_can_run(tiny, driver, torch):
+    plan = tiny.install("--gpu", "torch", standin=True, env=driver)["plan"]
+    assert (tiny.packages()["torch"], plan["warnings"]) == (torch, [])
+    assert tiny.install(standin=True, env=driver)["changed"] is False
+
+
+def test_a_pytorch_that_is_pinned_beyond_the_driver_is_named(tiny):
+    [warning] = tiny.install("--gpu", "torch==3.0", standin=True, env=OLD_DRIVER)["plan"]["warnings"]
+    assert "nvidia-cudnn-cu13" in warning and "cannot use the GPU" in warning
+
+
+def test_a_venv_on_a_gpu_that_its_stack_cannot_serve_says_so(tiny):
+    tiny.install("--gpu", "--assume-gpu", "8.6")
+    other = {"standin": True, "env": {"STANDIN_CC": "8.6,12.0", "STANDIN_GPUS": "2"}}
+    [line] = python_in(tiny.venv, "import tensorflow", **other).stderr.splitlines()
+    assert "cannot serve this machine's GPU (capability 12.0)" in line
+    status = tiny.tfsetup("status", "--venv", tiny.venv, "--json", **other).json
+    assert status["drift"] == ["The venv's CUDA stack cannot serve this machine's Stand-in GPU (capability 12.0)."]
+    assert status["fix"].endswith("--assume-gpu 8.6 --assume-gpu 12.0")
+    for env in (
+        {"STANDIN_CC": "7.0"},
+        {"STANDIN_CC": "12.0", "CUDA_VISIBLE_DEVICES": "-1"},
+        {"STANDIN_NVML_ERROR": "9"},
+    ):
+        assert python_in(tiny.venv, "import tensorflow", standin=True, env=env).stderr == ""
+    assert tiny.tfsetup("status", "--venv", tiny.venv, "--json", standin=True).json["drift"] == []

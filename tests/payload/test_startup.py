@@ -3,17 +3,16 @@ import os
 import shutil
 
 import pytest
-from msgspec.structs import replace
 from support.running import python_in, require_python, run
 from support.tiny import Tiny, shared_library
+from support.wheels import make_wheel
 
-from tfsetup.environment.hooks import hooks_are_current, write_hooks
-from tfsetup.environment.venv import Venv
-from tfsetup.payload.startup import _put_first
+from tfsetup.payload.startup import _put_first, unserved
 
 SHOW = "import json, os, tensorflow; print(json.dumps(dict(os.environ)))"
 MAPPED = (
-    "print(*sorted({line.split(None, 5)[5].strip() for line in open('/proc/self/maps') if '/libcud' in line}), sep='|')"
+    "print(*sorted({line.split(None, 5)[5].strip() for line in open('/proc/self/maps') if '/libcud' in line "
+    "and '/aliases/' not in line}), sep='|')"
 )
 
 
@@ -88,27 +87,40 @@ def test_path_does_not_grow_from_parent_to_child():
     assert once == _put_first(["/venv/cuda/bin"], once) == "/venv/cuda/bin:/usr/bin::/bin"
 
 
-def test_cudnn_8_finds_the_driver_by_its_unversioned_name(tiny, tmp_path):
-    tiny.install("--gpu", standin=True)
-    venv, driver = Venv(tiny.venv), tmp_path / "wsl/libcuda.so.1"
-    driver.parent.mkdir()
-    driver.write_bytes(shared_library(driver.name))
-    # Like the real one, it needs "libcuda.so" and searches its own folder.
+def test_cudnn_9_gets_the_venvs_parts_under_their_full_version_too(gpu, tmp_path):
+    (tmp_path / "libcudnn_ops.so.9.1").write_bytes(shared_library("libcudnn_ops.so.9"))
+    code = f"import ctypes, tensorflow; ctypes.CDLL('libcudnn_ops.so.9.1').nothing; {MAPPED}"
+    mapped = gpu.python(code, env={"LD_LIBRARY_PATH": tmp_path}).split("|")
+    assert all(path.startswith(str(gpu.venv)) for path in mapped)
+
+
+def test_cudnn_8_finds_the_driver_by_its_unversioned_name_wherever_the_venv_is_used(tiny, tmp_path):
+    # Like the real one, it needs "libcuda.so".
     (tmp_path / "libcuda.so").write_bytes(shared_library("libcuda.so"))
-    part = tiny.venv / "tfsetup/stack/nvidia/cudnn/lib/libcudnn_cnn_infer.so.8"
-    linking = ["-Wl,--no-as-needed,-rpath,$ORIGIN", "-L", tmp_path, "-lcuda"]
-    run("cc", "-shared", "-xc", "-o", part, "-", *linking, stdin="int nothing;")
-    load = f"import ctypes, tensorflow; ctypes.CDLL({str(part)!r}); {MAPPED}"
-    assert "libcuda.so: cannot open" in python_in(tiny.venv, load, expect=1).stderr
+    linking = ["-Wl,--no-as-needed", "-L", tmp_path, "-lcuda"]
+    run("cc", "-shared", "-xc", "-o", tmp_path / "part", "-", *linking, stdin="int nothing;")
+    part = "nvidia/cudnn/lib/libcudnn_cnn_infer.so.8"
+    tiny.index.wheels.update([make_wheel("nvidia-cudnn-cu12", "9.1", {part: (tmp_path / "part").read_bytes()})])
+    tiny.install("--gpu", "--assume-gpu", "8.6")  # as in an image, with no driver
+    assert python_in(tiny.venv, "import tensorflow").stderr == ""
 
-    manifest = venv.require_manifest()
-    on_wsl2 = replace(manifest, machine=replace(manifest.machine, wsl=True))
-    assert not hooks_are_current(venv, on_wsl2)
-    write_hooks(venv, on_wsl2, venv.root)
-    assert hooks_are_current(venv, on_wsl2)
-    assert os.readlink(part.with_name("libcuda.so")) == "/usr/lib/wsl/lib/libcuda.so.1"
+    load = f"print(ctypes.CDLL({str(tiny.venv / 'tfsetup/stack' / part)!r}).cuInit(0))"
+    assert "libcuda.so: cannot open" in python_in(tiny.venv, f"import ctypes; {load}", standin=True, expect=1).stderr
+    assert tiny.python(f"import ctypes, tensorflow; {load}", standin=True) == "0"
+    shutil.rmtree(tiny.venv / "tfsetup/stack/aliases")
+    assert tiny.install()["changes"] == ["the hooks are written again"]
+    assert tiny.python(f"import ctypes, tensorflow; {load}", standin=True) == "0"
 
-    on_gke = replace(manifest, machine=replace(manifest.machine, driver_library_dir=str(driver.parent)))
-    write_hooks(venv, on_gke, venv.root)
-    assert str(driver) in tiny.python(load).split("|")
-    assert not os.path.lexists(tiny.venv / "cuda/lib64/libcuda.so")
+
+@pytest.mark.parametrize(
+    ("environment", "expected"),
+    [
+        ({}, ["7.0"]),
+        ({"CUDA_VISIBLE_DEVICES": "1", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}, []),
+        ({"CUDA_VISIBLE_DEVICES": "1, 0", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}, ["7.0"]),
+        ({"CUDA_VISIBLE_DEVICES": "0"}, []),  # CUDA puts the fastest first
+        ({"CUDA_VISIBLE_DEVICES": ""}, []),
+    ],
+)
+def test_only_a_gpu_that_is_certainly_used_counts_as_unserved(environment, expected):
+    assert unserved(["7.0", "9.0"], ["9.0"], environment) == expected

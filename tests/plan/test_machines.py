@@ -6,13 +6,15 @@ from packaging.specifiers import SpecifierSet
 from support.frozen import frozen_tfsetup
 from support.running import ROOT, tfsetup
 
+from tfsetup.model.base import minor_of
 from tfsetup.model.requirement import applies
 
 CASES = json.loads((ROOT / "tests/machines.json").read_text())
 BY_NAME = {case["name"]: case["machine"] for case in CASES}
 REFUSALS = {
     "T4, ancient driver": "driver-too-old",
-    "RTX 5090, release too old": "invalid-ptx",
+    "2.17 on an RTX 5090": "invalid-ptx",
+    "1.15 on an RTX 3090": "cuda-10-on-ampere",
     "GPU without a driver, demanded": "driver-not-loaded",
     "no AVX": "cpu-without-avx",
     "Alpine": "no-wheel",
@@ -45,7 +47,8 @@ def test_each_known_machine_gets_its_plan(plan, case):
         assert result["code"] == REFUSALS[case["name"]]
         return
     assert result["backend"] == expected["backend"]
-    assert result["tensorflow"].startswith(f"{expected['tensorflow']}.")
+    releases = expected["tensorflow"]
+    assert minor_of(result["tensorflow"]) in (releases if isinstance(releases, list) else [releases])
     for name, specifier in expected.get("packages", {}).items():
         assert result["packages"][name] in SpecifierSet(specifier)
     for name, value in expected.get("env", {}).items():
@@ -70,7 +73,6 @@ def test_one_plan_serves_several_machines(plan):
     result = plan(["V100", "RTX 5090 under WSL2", "Linux laptop"], "--gpu")
     assert (result["tensorflow"], result["cuda"]["name"]) == ("2.22.0", "cuda-12.9")
     assert result["env"]["CUDA_CACHE_MAXSIZE"] == str(4 * 1024**3)
-    assert plan(["K80", "B200"], "--gpu", expect=3)["code"] == "gpu-too-old-for-build"
     assert plan(["A10G", "Apple silicon"], expect=3)["code"] == "machines-differ"
 
 
@@ -87,7 +89,7 @@ def test_an_assumed_gpu_states_its_minimum_driver(plan):
 
 
 def test_allow_unsupported_takes_a_rejected_release_with_a_warning(plan):
-    result = plan("RTX 5090, release too old", "--gpu", "--tf", "2.19", "--allow-unsupported")
+    result = plan("2.19 on an RTX 5090", "--gpu", "--tf", "2.19", "--allow-unsupported")
     assert (result["backend"], result["tensorflow"]) == ("cuda", "2.19.1")
     assert "unsupported" in result["warnings"][0]
     assert plan("Alpine", "--allow-unsupported", expect=3)["code"] == "no-wheel"

@@ -90,8 +90,11 @@ def plan_or_none(machine, request):
 def assert_serves(plan, gpu, driver):
     release, capability = release_of(plan), numbers(gpu.compute_capability)
     version = {name.rpartition("-cu")[0]: Version(each) for name, each in plan.stack.packages.items()}
-    assert release >= 5
     assert capability >= ((6, 0) if release >= 17 else (5, 0) if release >= 15 else (3, 5))
+    if release < 4:
+        assert capability < (8, 0) and driver >= (418, 39)
+        return
+    assert release > 4 or capability < (9, 0)
     assert capability not in [(10, 7), (11, 0), (13, 0)]
     assert driver >= ((525, 60) if release >= 15 else (450, 80))
     assert gpu.vmm is not False or release != 22
@@ -141,14 +144,17 @@ def installs(release, machine, python):
     return suits_python and (release < 21 or numbers(machine.libc.version) >= (2, 27))
 
 
-def fits(release, machine, gpu, python):
-    """Whether 2.`release` can use `gpu`, on Linux x86-64."""
+def fits(release, machine, gpu, python, newest):
+    """Whether 2.`release` can use `gpu`, on Linux x86-64, where the user allows none after `newest`."""
     capability, driver = numbers(gpu.compute_capability), numbers(machine.driver.version)
+    if release < 4:
+        has_driver = driver >= ((418, 96) if machine.wsl else (418, 39))
+        return newest < 12 and installs(release, machine, python) and (3, 5) <= capability < (8, 0) and has_driver
     cuda_12, cuda_11 = ((528, 33), (452, 39)) if machine.wsl else ((525, 60, 13), (450, 80, 2))
     ptx_driver = 527 if machine.wsl and release == 16 else 531 if machine.wsl and release == 15 else None
     blackwell = {21: [(10, 0), (10, 3), (12, 0), (12, 1)], 22: [(12, 0)]}.get(release, [])
     rules = [
-        release >= 5 and installs(release, machine, python),
+        installs(release, machine, python) and (release > 4 or capability < (9, 0)),
         capability >= ((6, 0) if release >= 17 else (5, 0) if release >= 15 else (3, 5)),
         capability < (10, 0) or (capability in blackwell and driver >= ((570, 65) if machine.wsl else (570, 26))),
         driver >= (cuda_12 if release >= 15 else cuda_11),
@@ -162,7 +168,7 @@ def fits(release, machine, gpu, python):
 @holds_for(600, gpu_machines, st.sampled_from(RELEASES), st.none() | pythons)
 def test_the_plan_is_the_newest_release_that_fits_and_a_refusal_means_that_none_does(machine, newest, python):
     request = Request(target="gpu", tensorflow=f"<2.{newest + 1}", python=python, settings=Settings(devices=("0",)))
-    fitting = [release for release in range(-1, newest + 1) if fits(release, machine, machine.gpus[0], python)]
+    fitting = [release for release in range(-1, newest + 1) if fits(release, machine, machine.gpus[0], python, newest)]
     plan = plan_or_none(machine, request)
     assert (release_of(plan) if plan else None) == max(fitting, default=None)
 

@@ -84,8 +84,8 @@ def test_each_edge_has_run_with_these_limits(edge):
 
 
 @each_recipe
-def test_a_release_without_cuda_says_why(recipe):
-    assert bool(recipe.without_cuda) == (recipe.cuda is None) == (numbers(recipe.minor) < (2, 5))
+def test_every_release_has_a_cuda_build(recipe):
+    assert recipe.cuda and not recipe.without_cuda
 
 
 @each_recipe
@@ -124,7 +124,7 @@ def plan_for(minor, gpu):
     ("minor", "gpu", "package", "released", "wanted"),
     [
         ("2.21", "7.5", "nvidia-cudnn-cu12", "9.3.0.75", ">=9.24"),
-        ("2.21", "10.0", "nvidia-cudnn-cu12", "9.10.2.21", ">=9.24"),
+        ("2.21", "10.0", "nvidia-cudnn-cu12", "9.5.1.17", ">=9.24"),
         ("2.21", "7.0", "nvidia-cudnn-cu12", "9.3.0.75", "==9.10.2.21"),
         ("2.20", "6.0", "nvidia-nccl-cu12", "2.25.1", ">=2.26.5"),
         ("2.20", "8.6", "nvidia-nccl-cu12", "2.25.1", ">=2.26.5"),
@@ -159,7 +159,7 @@ def test_the_gpu_code_is_as_measured_separately(minor, machine_code, ptx):
     assert {each.capability: each.version for each in cuda.ptx} == ptx
 
 
-def test_the_usual_install_is_at_most_three_quarters_of_the_official_download():
+def test_2_22_is_at_most_three_quarters_of_its_official_download():
     assert plan_for("2.22", "8.6").download_bytes <= 0.75 * OFFICIAL_EXTRA_BYTES
 
 
@@ -176,10 +176,18 @@ def test_drafting_again_would_not_reformat_the_file(recipe):
 
 def test_the_tables_in_the_docs_are_current():
     page = PAGE.read_text()
-    assert page.count("<!-- generated: ") == 6
+    assert page.count("<!-- generated: ") == 7
     assert refreshed(page, RECIPES) == page, "run: python scripts/recipe.py docs"
 
 
 @each_recipe
 def test_it_passes_the_checks_that_a_sites_recipe_gets(recipe):
     assert list(inconsistencies(recipe, RECIPES.drivers)) == []
+
+
+def test_no_table_says_that_gpu_kernels_ran():
+    tables = PAGE.read_text().split("<!-- generated: ")[1:]
+    stacks = next(table for table in tables if table.startswith("stacks")).partition("<!-- end")[0].splitlines()[3:]
+    assert len(stacks) == sum(len(cuda.stacks) for cuda in CUDA_BUILDS.values())
+    assert all(row.split(" | ")[-1].startswith("GPU kernels") and "passed" not in row for row in stacks)
+    assert not any("GPU kernels" in table.splitlines()[1] for table in tables)

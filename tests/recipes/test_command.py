@@ -121,7 +121,7 @@ def test_a_malformed_recipe_is_refused_by_file_and_key(tmp_path, old, new, named
 
 def test_a_recipe_saved_by_powershell_reads_like_a_clean_one(tmp_path):
     (tmp_path / "ours.toml").write_bytes(TEMPLATE.replace("\n", "\r\n").encode("utf-16"))
-    assert frozen_recipes([tmp_path]) == frozen_recipes()
+    assert frozen_recipes([tmp_path]).releases == frozen_recipes().releases
 
 
 def test_two_recipes_for_one_release_are_refused(tmp_path):

@@ -2,8 +2,10 @@
 
 import pytest
 from support.scripted import scripted_venv
+from tools.doctor.test_logs import explain_text
 
-from tfsetup.accelerators.known import CUDA
+from tfsetup.accelerators.known import CUDA, METAL
+from tfsetup.cli.findings import show_report
 from tfsetup.model.progress import Progress
 from tfsetup.verify import runner
 from tfsetup.verify.runner import another_stack_may_help
@@ -67,6 +69,52 @@ def test_an_all_reduce_that_cannot_start_is_a_warning_with_its_remedy(verify):
 def test_an_all_reduce_with_wrong_sums_fails(verify):
     report = verify("if name == 'all-reduce': raise WrongResult('wrong values')", gpus=2)
     assert (report.ok, failed(report)) == (False, [("all-reduce", "GPU:*")])
+
+
+@pytest.mark.parametrize("fault", ["raise WrongResult('wrong values')", "os.abort()"])
+def test_an_all_reduce_that_passes_without_the_direct_path_names_the_variable(verify, fault):
+    report = verify(f"if name == 'all-reduce' and 'NCCL_P2P_DISABLE' not in os.environ: {fault}", gpus=2)
+    assert (report.ok, places(report.warnings)) == (True, [("all-reduce", "GPU:*")])
+    assert "set NCCL_P2P_DISABLE=1" in report.warnings[0].fix
+
+
+def test_the_all_reduce_never_gets_the_hour_for_compiling(verify):
+    # The payload's own watchdog, brought forward.
+    script = """
+if name == 'all-reduce':
+    import faulthandler
+    print('CUDA kernels will be jit-compiled from PTX', file=sys.stderr, flush=True)
+    faulthandler.dump_traceback_later(0.01, exit=True)
+    time.sleep(999)
+"""
+    [warning] = verify(script, gpus=2, seconds_per_check=runner.SECONDS_WHILE_COMPILING).warnings
+    assert warning.detail == "did not finish within 300 seconds"
+
+
+def test_a_large_block_that_is_refused_is_a_warning_and_no_sign_of_a_busy_gpu(verify):
+    report = verify("if name == 'large-tensor': raise RuntimeError('ResourceExhausted: out of memory')", gpus=2)
+    assert (report.ok, places(report.warnings)) == (True, [("large-tensor", "GPU:0"), ("large-tensor", "GPU:1")])
+    assert ("all-reduce", "GPU:*") in places(report.checks)
+
+
+def test_metals_fault_with_relu_is_a_warning_that_says_what_is_wrong(tmp_path):
+    venv = scripted_venv(tmp_path / "venv", "if name == 'dense-relu': raise WrongResult('wrong values')")
+    with (venv.site_packages / "tensorflow/__init__.py").open("a") as module:
+        module.write("sys.platform = 'darwin'\n")
+    report = runner.verify_venv(venv, METAL, Progress())
+    assert (report.ok, places(report.warnings)) == (True, [("dense-relu", "GPU:0")])
+    assert "wrong results" in report.warnings[0].fix
+
+
+def test_an_error_that_names_the_driver_is_explained_first_and_not_retried(verify, capsys):
+    report = verify("raise RuntimeError('cudaSetDevice failed: cudaErrorCallRequiresNewerDriver')", gpus=2)
+    [found] = explain_text(next(check.detail for check in report.checks if check.failed))
+    assert found.code == "driver-too-old"
+    assert another_stack_may_help(report, ()) and not another_stack_may_help(report, [found])
+    show_report(report)
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[1].split()[:3] == ["open", "GPU:0", "FAILED"]
+    assert sum("not run" in line for line in lines) == 1
 
 
 @pytest.mark.parametrize(

@@ -141,10 +141,14 @@ class Accelerator:
         """What payload/startup.py does, beyond setting the plan's variables. `wheels` is the folder of the stack."""
         return {}
 
-    def files_are_whole(self, root: Path, wheels: Path, plan: PlanRecord) -> bool:
+    def hook_libraries(self, root: Path, wheels: Path, plan: PlanRecord) -> dict[Path, bytes]:
+        """The files that the hook loads, and that no package has."""
+        return {}
+
+    def files_are_whole(self, root: Path, wheels: Path) -> bool:
         return True
 
-    def write_files(self, root: Path, wheels: Path, plan: PlanRecord) -> None:
+    def write_files(self, root: Path, wheels: Path) -> None:
         """Makes what it needs in an environment besides packages."""
 
     def remove_files(self, root: Path) -> None:

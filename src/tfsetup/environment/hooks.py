@@ -47,16 +47,14 @@ def _hook_files(venv: Venv, manifest: Manifest) -> dict[Path, str]:
     }
 
 
-def _stale_files(venv: Venv, manifest: Manifest) -> dict[Path, str]:
-    return {
-        path: text
-        for path, text in _hook_files(venv, manifest).items()
-        if not path.is_file() or path.read_bytes() != text.encode("utf-8", "surrogateescape")
-    }
+def _stale_files(venv: Venv, manifest: Manifest) -> dict[Path, bytes]:
+    files = {path: text.encode("utf-8", "surrogateescape") for path, text in _hook_files(venv, manifest).items()}
+    files |= accelerator_of(manifest.plan).hook_libraries(venv.root, library_folder(venv, manifest), manifest.plan)
+    return {path: content for path, content in files.items() if not path.is_file() or path.read_bytes() != content}
 
 
 def _accelerators_files_are_whole(venv: Venv, manifest: Manifest) -> bool:
-    return accelerator_of(manifest.plan).files_are_whole(venv.root, library_folder(venv, manifest), manifest.plan)
+    return accelerator_of(manifest.plan).files_are_whole(venv.root, library_folder(venv, manifest))
 
 
 def hooks_are_current(venv: Venv, manifest: Manifest) -> bool:
@@ -68,9 +66,9 @@ def write_hooks(venv: Venv, manifest: Manifest, final_root: Path) -> None:
         if accelerator is not accelerator_of(manifest.plan):
             accelerator.remove_files(venv.root)
         elif final_root != venv.root or not _accelerators_files_are_whole(venv, manifest):
-            accelerator.write_files(venv.root, library_folder(venv, manifest), manifest.plan)
-    for path, text in _stale_files(venv, manifest).items():
-        write_by_rename(path, text)
+            accelerator.write_files(venv.root, library_folder(venv, manifest))
+    for path, content in _stale_files(venv, manifest).items():
+        write_by_rename(path, content)
     # Python checks bytecode only by the source's size and its time in seconds. Two hooks can share both.
     _remove_bytecode(venv)
     compile_bytecode(venv, [STARTUP_MODULE])

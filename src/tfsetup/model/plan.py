@@ -113,6 +113,10 @@ class CudaStack(Value, frozen=True):
     capabilities: tuple[str, ...] = ()  # all that it serves with this release; empty if that is not known
     ptx_patch: dict[str, str] = {}  # if TensorFlow's library is corrected: each hash that it may have, and its new one
 
+    def with_packages(self, packages: dict[str, str]) -> "CudaStack":
+        """The recipe knows the capabilities only for its own versions."""
+        return self if packages == self.packages else replace(self, packages=packages, capabilities=())
+
 
 class Plan(Value, frozen=True):
     """The working value. What is stored and printed is a `PlanRecord`."""

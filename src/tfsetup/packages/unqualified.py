@@ -39,7 +39,7 @@ def _with_stack_apart(plan: Plan, nearest: CudaStack) -> Plan:
         message = f"{plan.build.distribution} {plan.tensorflow} names no CUDA wheels in an `and-cuda` extra"
         raise NothingFits("no-gpu-build", message, "Choose another release with --tf, or use --cpu.")
     site = {name: version for name, version in plan.packages.items() if name not in stack}
-    return replace(plan, packages=site, stack=replace(nearest, packages=stack))
+    return replace(plan, packages=site, stack=nearest.with_packages(stack))
 
 
 def _versions(plan: Plan, request: Request) -> str:

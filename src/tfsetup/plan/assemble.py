@@ -45,7 +45,7 @@ def assemble(
         constraints=other_requirements(request.constraints, inputs.build_names),
         download_bytes=_download_bytes(chosen, build, inputs, features),
         reasons=(why, *_reasons(chosen, newer, inputs)),
-        rejections=tuple(_rejection_of(each) for each in newer if each.obstacles or not fit.has_trained),
+        rejections=tuple(_rejection_of(each) for each in newer if each.obstacles),
         warnings=_warnings(chosen, inputs),
         limits=tuple(limit for limit in chosen.limits if limit not in waived),
         build=PlannedBuild(build.name, build.distribution, build.index),

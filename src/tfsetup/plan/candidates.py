@@ -15,9 +15,10 @@ from tfsetup.model.requirement import name_of
 from tfsetup.plan.keras import keras_obstacle, wants_tf_keras
 from tfsetup.plan.pythons import choose_python
 from tfsetup.plan.ranking import UNSUITABLE, rank
-from tfsetup.plan.requirements import choose_patch, clashes, is_old, other_build_named
+from tfsetup.plan.requirements import choose_patch, clashes, is_old, other_build_named, wants_old_release
 from tfsetup.recipes.schema import Build, Feature, Platform, Recipe, Recipes
 
+_NOT_ASKED_FOR = Obstacle("gpu-not-supported", "is taken only if --tf or the project asks for an old release")
 _NOT_THE_REQUESTS = {"verification-failed", "no-python"}  # obstacles of a release that the request allows
 
 
@@ -140,10 +141,17 @@ def _assess_build(
         *(obstacle for machine in inputs.machines for obstacle in _platform_obstacles(platform, machine)),
         *filter(None, [python_obstacle, keras_obstacle(patch, pinned, inputs)]),
         *fit.obstacles,
+        *([_NOT_ASKED_FOR] if fit.stack and fit.stack.conda and not _is_for_old_code(inputs, python) else []),
         # The stack is private, so the user's packages may bring other versions of its wheels.
         *clashes(tuple(bound for bound in bounds if bound.package not in stack), pinned, inputs, python),
     ]
     return Candidate(recipe, patch, python, tuple(dict.fromkeys(obstacles)), build, fit, bounds)
+
+
+def _is_for_old_code(inputs: PlannerInput, python: str) -> bool:
+    """An old driver alone is no reason to go back to CUDA 10. A newer driver is the better remedy."""
+    has_old = any(release and is_old(release) for release in (inputs.hints.release, inputs.venv.release))
+    return has_old or wants_old_release(inputs, python)
 
 
 def features_of(recipe: Recipe, inputs: PlannerInput, python: str) -> set[Feature]:

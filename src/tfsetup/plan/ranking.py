@@ -10,10 +10,14 @@ UNSUITABLE = Obstacle("excluded", "lacks names that the code uses")
 
 
 def rank(minor: str, inputs: PlannerInput, *, has_trained: bool) -> tuple[tuple[bool, int], bool]:
-    """Lower is better. Among equals, the newest wins. Evidence never takes a venv back to an earlier release."""
+    """Lower is better. Among equals, the newest wins.
+
+    Evidence never leads back from a release that someone has chosen: the venv's, or that of a site's recipe.
+    """
     is_proven = has_trained and not is_old(minor) and inputs.request.tensorflow != ""  # "" is --tf latest
-    goes_back = inputs.venv.release and numbers(minor) < numbers(minor_of(inputs.venv.release))
-    return rank_for_code(minor, inputs), not is_proven or bool(goes_back)
+    chosen = [*inputs.recipes.from_sites, *([minor_of(inputs.venv.release)] if inputs.venv.release else [])]
+    goes_back = any(numbers(minor) < numbers(other) for other in chosen)
+    return rank_for_code(minor, inputs), not is_proven or goes_back
 
 
 def rank_for_code(minor: str, inputs: PlannerInput) -> tuple[bool, int]:

@@ -71,7 +71,7 @@ def _stack_to_keep(old: PlanRecord, plan: Plan, faulty: Iterable[str], failed: I
     fields = asdict(old.cuda)
     fields["packages"] = stack_of(old)
     fields["ptx_patch"] = plan.stack.ptx_patch  # it depends on the GPUs, and not on the stack
-    if old.cuda.name == plan.stack.name:
+    if stack_of(old) == plan.stack.packages:
         fields["capabilities"] = plan.stack.capabilities
     return CudaStack(**fields)
 
@@ -99,4 +99,7 @@ def as_installed(record: PlanRecord, versions: dict[str, str]) -> PlanRecord:
         reasons.append(f"Your requirements got: {in_short(yours, _MOST_REQUIREMENTS_SHOWN)}.")
     if packages.keys() != record.packages.keys():
         reasons.append("The full tensorflow build is used, because another package depends on it by name.")
-    return map_strings(replace(record, packages=packages, reasons=tuple(reasons)), without_credentials)
+    cuda = record.cuda
+    if cuda and any(packages[name] != version for name, version in stack_of(record).items()):
+        cuda = replace(cuda, capabilities=())  # the recipe knows them only for its own versions
+    return map_strings(replace(record, packages=packages, reasons=tuple(reasons), cuda=cuda), without_credentials)

@@ -146,7 +146,7 @@ def clashes(
             "requirements-clash",
             f"{_demand(limit)} ({limit.reason.rstrip('.')}), and you require {requirement}",
             f"Loosen or drop the requirement {requirement}.",
-            add_on=limit.package if is_waivable(limit, pinned) or _wants_old_release(inputs, python) else "",
+            add_on=limit.package if is_waivable(limit, pinned) or wants_old_release(inputs, python) else "",
         )
         for requirement in wanted
         for limit in limits
@@ -154,7 +154,7 @@ def clashes(
     ]
 
 
-def _wants_old_release(inputs: PlannerInput, python: str) -> bool:
+def wants_old_release(inputs: PlannerInput, python: str) -> bool:
     """Old wheels set few upper bounds, so old projects have long run on versions outside our limits."""
     specifiers = release_specifiers(inputs, python).values()
     recent = (recipe for recipe in inputs.recipes.releases if not is_old(recipe.version))

@@ -33,11 +33,14 @@ def driver_table() -> DriverTable:
 def load_recipes(site_folders: Sequence[Path] = ()) -> Recipes:
     """The bundled recipes, with the builds of a site's recipes added. A build replaces an earlier one of its name."""
     recipes = [load_data(path, Recipe) for path in sorted(BUNDLED.glob("*.toml"))]
+    from_sites = set()
     for folder in site_folders:
         for recipe, replaces_release in _read_folder(folder):
+            from_sites.add(recipe.minor)
             others = (_without_builds_of(recipe, old, everything=replaces_release) for old in recipes)
             recipes = [recipe, *(other for other in others if other.builds)]
-    return Recipes(tuple(sorted(recipes, key=lambda recipe: numbers(recipe.minor), reverse=True)), driver_table())
+    recipes.sort(key=lambda recipe: numbers(recipe.minor), reverse=True)
+    return Recipes(tuple(recipes), driver_table(), frozenset(from_sites))
 
 
 def read_recipe(path: Path) -> tuple[Recipe, bool]:

@@ -252,6 +252,7 @@ class DriverTable(Strict, frozen=True):
 class Recipes(msgspec.Struct, frozen=True):
     releases: tuple[Recipe, ...]  # the newest first; within a minor release, a site's before the bundled one
     drivers: DriverTable
+    from_sites: frozenset[str] = frozenset()  # the minor releases for which --recipes gave one
 
     @property
     def distributions(self) -> frozenset[str]:

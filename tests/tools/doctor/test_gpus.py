@@ -85,9 +85,10 @@ def test_fix_keeps_a_cpu_venv_small_and_the_gpu_visible(sketch):
     assert "protobuf 5.29.0 -> " in shown and "nvidia-" not in shown and "CUDA_VISIBLE_DEVICES" not in shown
 
 
-def test_a_release_from_before_the_cuda_wheels_is_not_repaired_into_another(sketch, faults_on):
+def test_a_release_whose_cuda_cannot_use_the_gpu_is_not_repaired_into_another(sketch, faults_on):
     sketch.add_tensorflow("2.3.4", fails_to_load=["libcudart.so.10.1"])
     assert {code: each["severity"] for code, each in faults_on().items()} == {"release-without-cuda-wheels": "warning"}
+    assert list(faults_on(STANDIN_CC="7.5")) == ["cuda-libs-not-loadable"]
 
 
 def test_a_cpu_build_beside_a_gpu(sketch, faults_on):

@@ -70,12 +70,15 @@ class CudaAccelerator(Accelerator):
             "private_nccl": next(own_nccl, None) if wheels != site_packages else None,
         }
 
-    def files_are_whole(self, root: Path, wheels: Path, plan: PlanRecord) -> bool:
-        return toolkit.toolkit_is_whole(root / toolkit.FOLDER, wheels) and aliases.has_aliases(root, wheels, plan)
+    def hook_libraries(self, root: Path, wheels: Path, plan: PlanRecord) -> dict[Path, bytes]:
+        return aliases.files(root, wheels, plan)
 
-    def write_files(self, root: Path, wheels: Path, plan: PlanRecord) -> None:
+    def files_are_whole(self, root: Path, wheels: Path) -> bool:
+        return toolkit.toolkit_is_whole(root / toolkit.FOLDER, wheels)
+
+    def write_files(self, root: Path, wheels: Path) -> None:
         toolkit.build_toolkit(root / toolkit.FOLDER, wheels)
-        aliases.write_aliases(root, wheels, plan)
+        aliases.remove_aliases(root)  # those of an earlier stack
 
     def remove_files(self, root: Path) -> None:
         toolkit.remove_toolkit(root / toolkit.FOLDER)

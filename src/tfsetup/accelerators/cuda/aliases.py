@@ -11,7 +11,6 @@ from tfsetup.accelerators.cuda import toolkit
 from tfsetup.accelerators.cuda.wheels import cuda_family, stack_of
 from tfsetup.model.records import PlanRecord
 from tfsetup.system import trees
-from tfsetup.system.files import write_by_rename
 
 FOLDER = "tfsetup/stack/aliases"  # in the environment's root
 _ELF_MACHINES = {"linux-x86_64": 62, "linux-aarch64": 183}
@@ -41,19 +40,9 @@ def for_cudnn_parts(wheels: Path, plan: PlanRecord) -> dict[str, str]:
     return {part.removesuffix("9") + full: part for part in parts} if is_possible else {}
 
 
-def _files(root: Path, wheels: Path, plan: PlanRecord) -> dict[Path, bytes]:
+def files(root: Path, wheels: Path, plan: PlanRecord) -> dict[Path, bytes]:
     aliases = for_libraries(wheels, plan) | for_cudnn_parts(wheels, plan)
     return {root / FOLDER / name: _library(name, real, _ELF_MACHINES[plan.platform]) for name, real in aliases.items()}
-
-
-def write_aliases(root: Path, wheels: Path, plan: PlanRecord) -> None:
-    remove_aliases(root)
-    for path, content in _files(root, wheels, plan).items():
-        write_by_rename(path, content)
-
-
-def has_aliases(root: Path, wheels: Path, plan: PlanRecord) -> bool:
-    return all(path.is_file() and path.read_bytes() == content for path, content in _files(root, wheels, plan).items())
 
 
 def remove_aliases(root: Path) -> None:

@@ -133,7 +133,9 @@ class PackageSource(ABC):
 
     def _plan_for(self, request: Request) -> Plan:
         """A stack that is likely to fail is taken only if there is no other way to the GPU."""
-        rejections = hopeless_stacks(self.inputs.recipes, self.failures) + self.rejections
+        # A lock names its own stack, and a bundle's spares are downloaded already.
+        hopeless = () if self.options.lock else hopeless_stacks(self.inputs.recipes, self.failures)
+        rejections = hopeless + self.rejections
         if unpromising := unpromising_stacks(self.inputs, self.failures):
             with contextlib.suppress(NothingFits):
                 plan = self._ask_planner(request, unpromising + rejections)

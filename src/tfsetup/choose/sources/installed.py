@@ -90,7 +90,7 @@ class AsInstalled(_KeepsInstalled):
 
         stack = plan.stack
         if stack and not private:
-            stack = replace(stack, packages={name: versions[name] for name in stack.packages})
+            stack = stack.with_packages({name: versions[name] for name in stack.packages})
         return request, replace(
             plan,
             tensorflow=release,

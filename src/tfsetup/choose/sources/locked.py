@@ -81,7 +81,7 @@ class FromLock(Locked):
             request = replace(request, target="cpu")
             plan = self._plan_for(request)
         if not plan.qualified:
-            stack = plan.stack and replace(plan.stack, packages=lock.stack_versions)
+            stack = plan.stack and plan.stack.with_packages(lock.stack_versions)
             packages = {name: pin for name, pin in lock.versions.items() if name in plan.packages}
             plan = replace(plan, tensorflow=lock.metadata.tensorflow, packages=packages, stack=stack)
         plan = with_add_ons(plan, lock.versions)

@@ -126,7 +126,7 @@ class FromProjectLock(Locked):
         plan = replace(plan, packages={name: version for name, version in sorted(site.items()) if name in pinned})
         if plan.stack:
             stack = self._stack_for(plan, plan.stack.name, request)
-            plan = replace(plan, stack=replace(plan.stack, name=stack.header.name, packages=stack.versions))
+            plan = replace(plan, stack=replace(plan.stack.with_packages(stack.versions), name=stack.header.name))
         plan = with_add_ons(plan, site)
         if problems := violations(plan, site | plan.stack_packages, plan.site_limits):
             message = "\n".join([f"{self._name} has versions that this tfsetup knows not to work", *problems])

@@ -121,8 +121,8 @@ def _venv_drift(venv: Venv, manifest: Manifest) -> Iterator[str]:
     # The hook's content is not compared. An earlier tfsetup wrote another hook, which still works.
     if not all((venv.site_packages / name).is_file() for name in ("tfsetup.pth", f"{STARTUP_MODULE}.py")):
         yield "The start-up hook is missing."
-    if not accelerator_of(manifest.plan).files_are_whole(venv.root, library_folder(venv, manifest), manifest.plan):
-        yield "The folder that CUDA_HOME names, or a library that the hook loads, is incomplete."
+    if not accelerator_of(manifest.plan).files_are_whole(venv.root, library_folder(venv, manifest)):
+        yield "The folder that CUDA_HOME names is incomplete."
 
 
 def _package_drift(recorded: Mapping[str, str], packages: Mapping[str, Package], manifest: Manifest) -> Iterator[str]:

@@ -68,6 +68,9 @@ class Context:
         cuda = self.recipe and self.recipe.cuda
         if cuda and (cuda.aliases or cuda.stacks[0].conda) and not self.target.is_changeable:
             return f"needs CUDA {cuda.version}, which pip cannot install. tfsetup can, in a venv"
+        if cuda and cuda.stacks[0].conda and self.visible_gpus and not self.served_gpus:
+            # So a repair stays with the release: its code may run on no later one.
+            return f"needs CUDA {cuda.version}, which cannot use this GPU"
         return self.recipe.without_cuda if self.recipe else ""
 
     @property

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from tfsetup.accelerators.cuda.hosts import driver_fix
 from tfsetup.accelerators.vendors import vendor_route
+from tfsetup.environment.ptx_patch import is_patched
 from tfsetup.model.codes import FindingCode
 from tfsetup.model.errors import Command, Step, fix_text
 from tfsetup.model.findings import catalogue, finding, finding_code
@@ -70,8 +71,10 @@ def check_release(context: Context) -> Iterator[Finding]:
         verdict = context.judged_by_planner(gpu)
         if verdict is None or gpu.compute_capability is None:
             continue
-        specific = [obstacle for obstacle in verdict.fit.obstacles if obstacle.code != "gpu-not-supported"]
-        for obstacle in specific or verdict.fit.obstacles:
+        has_patch = context.tensorflow and is_patched({context.tensorflow.name: context.tensorflow})
+        obstacles = verdict.fit.obstacles + (() if has_patch else verdict.fit.patched_faults)
+        specific = [obstacle for obstacle in obstacles if obstacle.code != "gpu-not-supported"]
+        for obstacle in specific or obstacles:
             driver = f", driver {context.machine.driver.version}" if context.machine.driver else ""
             yield finding(
                 finding_code(obstacle.code, "gpu-not-supported"),

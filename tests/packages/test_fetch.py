@@ -10,9 +10,9 @@ import trustme
 
 from tfsetup.model.errors import InstallFailed
 from tfsetup.model.progress import Progress
+from tfsetup.packages import fetch as fetching
+from tfsetup.packages.fetch import Download, Downloader
 from tfsetup.packages.indexes import IndexSettings
-from tfsetup.tools.bundle import wheels
-from tfsetup.tools.bundle.wheels import Wheel
 
 NAME = "a-1-py3-none-any.whl"
 CONTENT = bytes(range(256)) * 4096
@@ -36,7 +36,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
 @pytest.fixture
 def serve(monkeypatch):
-    monkeypatch.setattr(wheels, "_PAUSES_BETWEEN_TRIES", (0, 0, 0, 0))
+    monkeypatch.setattr(fetching, "_PAUSES_BETWEEN_TRIES", (0, 0, 0, 0))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("NETRC", os.devnull)
     servers = []
@@ -60,8 +60,8 @@ def serve(monkeypatch):
 
 
 def fetch(server, folder, **sources):
-    wheel = Wheel("a", NAME, f"{server.url}/{NAME}", None, (f"sha256:{hashlib.sha256(CONTENT).hexdigest()}",))
-    wheels.Downloader(IndexSettings(**sources), [], Progress()).fetch_all({folder / NAME: wheel})
+    wheel = Download("a", NAME, f"{server.url}/{NAME}", None, (f"sha256:{hashlib.sha256(CONTENT).hexdigest()}",))
+    Downloader(IndexSettings(**sources), [], Progress()).fetch_all({folder / NAME: wheel})
     assert (folder / NAME).read_bytes() == CONTENT
 
 
