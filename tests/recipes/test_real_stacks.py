@@ -8,7 +8,7 @@ import pytest
 from recipe_tools import Unfit
 from recipe_tools.qualify import Bench
 from recipe_tools.steps import Step
-from support.running import run
+from support.running import run, tfsetup
 from uv import find_uv_bin
 
 from tfsetup.environment.ptx_patch import set_patch
@@ -35,6 +35,9 @@ def test_an_old_release_lists_the_gpu_with_all_its_libraries_from_the_venv(bench
     steps, stack = bench(minor), RECIPES[minor].cuda.stacks[0].name
     steps.run(Step("libraries", stack))
     steps.run(Step("cudnn", stack))
+    doctor = ("doctor", "--no-verify", "--json", "--venv", tmp_path / "venv")
+    findings = tfsetup(*doctor, standin=True, env={"STANDIN_CC": "7.5"}).json["findings"]
+    assert [found for found in findings if found["severity"] != "harmless"] == []
     os.remove(next(tmp_path.glob("venv/lib/*/site-packages/tfsetup.pth")))
     with pytest.raises(Unfit, match="lists no GPU"):
         steps.run(Step("libraries", stack))

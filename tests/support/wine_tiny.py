@@ -24,6 +24,7 @@ def list_physical_devices(kind):
     return [] if failed else ["GPU:0"]
 
 config = types.SimpleNamespace(list_physical_devices=list_physical_devices, set_soft_device_placement=bool)
+config.experimental = config
 test = types.SimpleNamespace(is_built_with_cuda=lambda: True)
 """
 

@@ -8,6 +8,7 @@ FindingCode = Literal[
     "base-python-gone",
     "cpu-only-build",
     "cpu-without-avx",
+    "cuda-10-on-ampere",
     "cuda-libs-not-loadable",
     "cudnn-older-than-compiled",
     "cudnn-too-new-for-old-gpu",

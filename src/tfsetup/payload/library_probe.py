@@ -32,7 +32,7 @@ def main(seconds: float, list_gpus: bool) -> None:
         emit(imported=True, cuda_build=tf.test.is_built_with_cuda(), variables=variables)
         if list_gpus:
             begin("devices", "GPU:*", seconds)
-            count = len(tf.config.list_physical_devices("GPU"))
+            count = len(tf.config.experimental.list_physical_devices("GPU"))  # the name that every release has
             emit(parts_not_loaded=open_cudnn_parts())
             libraries = loaded_cuda_libraries()
             emit(gpu_count=count, libraries=libraries)

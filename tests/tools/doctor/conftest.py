@@ -10,6 +10,7 @@ IMPORTABLE = """
 from types import SimpleNamespace
 test = SimpleNamespace(is_built_with_cuda=lambda: True)
 config = SimpleNamespace(set_soft_device_placement=lambda _: None, list_physical_devices=lambda _: ["GPU"])
+config.experimental = config
 """
 
 

@@ -157,6 +157,7 @@ def _check_build(context: Context, probe: ImportProbe, findings: list[Finding]) 
     """Whether the installed TensorFlow can use CUDA."""
     if context.why_without_cuda and not probe.gpu_count:
         seen = f"{context.tensorflow} {context.why_without_cuda.rstrip('.')}."
+        findings[:] = (found for found in findings if found.code != "cuda-10-on-ampere")  # the GPU is not used
         findings.append(finding("release-without-cuda-wheels", seen))
         return False
     if probe.imported and not probe.cuda_build and len(context.inventory.tensorflow_builds) == 1:
