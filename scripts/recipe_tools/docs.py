@@ -5,7 +5,18 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from recipe_tools.results import outcome_of, result_of, versions_at_edge
-from recipe_tools.steps import ADD_ONS, EDGE_PACKAGES, Kind, Step, edges_of, python_of, steps_of, steps_of_stack
+from recipe_tools.steps import (
+    ADD_ONS,
+    EDGE_PACKAGES,
+    Kind,
+    Step,
+    edges_of,
+    op_list_of,
+    python_of,
+    served,
+    steps_of,
+    steps_of_stack,
+)
 from tfsetup.accelerators.cuda.fit import served_by
 from tfsetup.model.base import numbers
 from tfsetup.model.machine import PLATFORMS
@@ -72,23 +83,33 @@ def _gpus(recipes: Recipes) -> str:
 
 
 def _stacks(recipes: Recipes) -> str:
-    rows = []
-    for recipe, system, cuda in _cuda_builds(recipes):
-        for stack in cuda.stacks:
-            steps = [*steps_of_stack(cuda, stack), Step("kernels")] if system == "linux" else []
-            ran, failed, waiting = (_in_words(recipe, steps, outcome) for outcome in (True, False, None))
-            ran += [f"**failed: {words}**" for words in failed]
-            waiting += [] if any(step.kind == "xla" for step in steps) else ["XLA", "PTX"]
-            release = recipe.minor + (" on Windows" if system == "windows" else "")
-            not_run = ", ".join(["GPU kernels", *waiting]) if steps else "GPU kernels, and all these steps"
-            rows.append((release, stack.name, "; ".join(ran) or "-", _reported(stack), not_run))
+    rows = [
+        _stack_row(recipe, cuda, stack) if system == "linux" else _windows_row(recipe, stack)
+        for recipe, system, cuda in _cuda_builds(recipes)
+        for stack in cuda.stacks
+    ]
     return _markdown(["Release", "Stack", "Run without a GPU", "Reported from real GPUs", "Not run by tfsetup"], rows)
 
 
-def _in_words(recipe: Recipe, steps: Sequence[Step], outcome: bool | None) -> list[str]:
+def _stack_row(recipe: Recipe, cuda: Cuda, stack: Stack) -> list[str]:
+    steps, gpus = [*steps_of_stack(cuda, stack), *op_list_of(recipe)], served(cuda, stack)
+    ran, failed, waiting = (_in_words(recipe, steps, gpus, outcome) for outcome in (True, False, None))
+    ran += [f"**failed: {words}**" for words in failed]
+    waiting += ["XLA", "PTX"] if stack.conda else []
+    waiting += [] if op_list_of(recipe) else ["op list"]
+    return [recipe.minor, stack.name, "; ".join(ran) or "-", _reported(stack), ", ".join(["GPU kernels", *waiting])]
+
+
+def _windows_row(recipe: Recipe, stack: Stack) -> list[str]:
+    ran = "[the tests under Wine](windows.md#tests-under-wine)"
+    return [f"{recipe.minor} on Windows", stack.name, ran, _reported(stack), "GPU kernels, real Windows"]
+
+
+def _in_words(recipe: Recipe, steps: Sequence[Step], served_gpus: list[str], outcome: bool | None) -> list[str]:
+    """A step that several stacks share may cover more GPUs than this one serves."""
     subjects: dict[Kind, list[str]] = {}
     for step in (step for step in steps if outcome_of(recipe, step) is outcome):
-        subjects.setdefault(step.kind, []).extend(filter(None, step.subject.split(", ")))
+        subjects.setdefault(step.kind, []).extend(gpu for gpu in step.subject.split(", ") if gpu in served_gpus)
     return [
         f"{_STEP_NAMES[kind]} for {', '.join(sorted(gpus, key=numbers))}" if gpus else _STEP_NAMES[kind]
         for kind, gpus in subjects.items()

@@ -113,12 +113,17 @@ def rounds_of(recipe: Recipe) -> list[list[Step]]:
         first, last = [*last, on_stacks.pop(0)], first
     return [
         [*first, Step("tensorboard"), *session],
-        [*dict.fromkeys(on_stacks), *_faults(recipe), *([Step("kernels")] if cuda else [])],
+        [*dict.fromkeys(on_stacks), *_faults(recipe), *op_list_of(recipe)],
         [*_add_ons(recipe), *legacy_keras],
         [Step("python", subject=python) for python in pythons_of(recipe) if python != usual],
         last,
         edges_of(recipe),
     ]
+
+
+def op_list_of(recipe: Recipe) -> list[Step]:
+    """2.0 runs eagerly, and has no way yet to record those ops."""
+    return [Step("kernels")] if recipe.cuda and recipe.minor != "2.0" else []
 
 
 def edges_of(recipe: Recipe) -> list[Step]:
@@ -151,7 +156,8 @@ def steps_of_stack(cuda: Cuda, stack: Stack) -> Iterator[Step]:
     latest = max(cuda.stacks, key=lambda other: numbers(served(cuda, other)[-1]))
     generations = {(generation_of(gpu), numbers(gpu)[0]): gpu for gpu in reversed(served(cuda, latest))}
     with_ptx = [gpu for gpu in reversed(generations.values()) if numbers(gpu) >= numbers(cuda.ptx[0].capability)]
-    yield Step("ptx", latest.name, ", ".join(with_ptx))
+    if with_ptx:
+        yield Step("ptx", latest.name, ", ".join(with_ptx))
 
 
 def _ptxas(stack: Stack) -> list[str]:

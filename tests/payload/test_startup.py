@@ -7,7 +7,8 @@ from support.running import python_in, require_python, run
 from support.tiny import Tiny, shared_library
 from support.wheels import make_wheel
 
-from tfsetup.payload.startup import _put_first, unserved
+from tfsetup.payload.gpu_check import unserved
+from tfsetup.payload.startup import _put_first
 
 SHOW = "import json, os, tensorflow; print(json.dumps(dict(os.environ)))"
 MAPPED = (

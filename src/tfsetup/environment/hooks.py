@@ -37,7 +37,10 @@ def _hook_files(venv: Venv, manifest: Manifest) -> dict[Path, str]:
         "private_nccl": None,
         **accelerator_of(manifest.plan).hook_config(venv.root, venv.site_packages, wheels, manifest.plan),
     }
-    source = _ending_with("startup.py", f"install({config!a})")
+    if config["capabilities"]:
+        source = _ending_with("startup.py", _ending_with("gpu_check.py", f"install({config!a}, check_gpus)"))
+    else:
+        source = _ending_with("startup.py", f"install({config!a})")
     if manifest.plan.env.get("TFSETUP_KERAS") == "2":
         source += _ending_with("keras_alias.py", "alias_keras()")
     return {

@@ -9,7 +9,7 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Collection, Mapping
+    from collections.abc import Mapping
     from importlib.machinery import ModuleSpec
     from typing import Any
 
@@ -150,57 +150,14 @@ def _is_in(folders: "list[str]", paths: "list[str]") -> bool:
     return any(os.path.exists(os.path.join(folder, os.path.basename(path))) for folder in folders for path in paths)
 
 
-def _gpu_capabilities() -> "list[str]":
-    """From NVML, since starting CUDA here would break a later fork. Empty if it does not answer."""
-    import ctypes
-
-    try:
-        nvml = ctypes.CDLL("nvml.dll" if os.name == "nt" else "libnvidia-ml.so.1")
-    except OSError:
-        return []
-    count, major, minor, handle = ctypes.c_uint(), ctypes.c_int(), ctypes.c_int(), ctypes.c_void_p()
-    if nvml.nvmlInit_v2():
-        return []
-    nvml.nvmlDeviceGetCount_v2(ctypes.byref(count))
-    found = []
-    for index in range(count.value):
-        failed = nvml.nvmlDeviceGetHandleByIndex_v2(index, ctypes.byref(handle))
-        failed = failed or nvml.nvmlDeviceGetCudaComputeCapability(handle, ctypes.byref(major), ctypes.byref(minor))
-        found.append("" if failed else f"{major.value}.{minor.value}")
-    nvml.nvmlShutdown()
-    return found
-
-
-def unserved(present: "list[str]", served: "Collection[str]", environment: "Mapping[str, str]") -> "list[str]":
-    """Those of the machine's capabilities that a process would certainly use, and that its stack cannot serve."""
-    others = [capability for capability in present if capability and capability not in served]
-    visible = environment.get("CUDA_VISIBLE_DEVICES")
-    if visible is None:
-        return others
-    entries = [entry.strip() for entry in visible.split(",")]
-    if entries[0] in ("", "-1"):
-        return []
-    if environment.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID" and all(entry.isdigit() for entry in entries):
-        return [
-            capability for index, capability in enumerate(present) if str(index) in entries and capability in others
-        ]
-    return others if len(others) == len(present) else []  # the list is in an order that only CUDA knows
-
-
-def _check_gpus(served: "list[str]") -> None:
-    others = ", ".join(sorted(set(unserved(_gpu_capabilities(), served, os.environ))))
-    if others:
-        _warn(f"this venv's CUDA stack cannot serve this machine's GPU (capability {others}). Run: tfsetup status")
-
-
-def _import_and_check_gpus(execute: "Any", module: "Any", served: "list[str]") -> None:
-    """Beside the import, since a driver may be slow to answer, or hang."""
+def _import_beside(check: "Any", execute: "Any", module: "Any", served: "list[str]") -> None:
+    """The check has a thread of its own, since a driver may be slow to answer, or hang."""
     import threading
 
-    check = threading.Thread(target=_guarded, args=(_check_gpus, served), daemon=True)
-    check.start()
+    thread = threading.Thread(target=_guarded, args=(check, served, _warn), daemon=True)
+    thread.start()
     execute(module)
-    check.join(_SECONDS_FOR_DRIVER)
+    thread.join(_SECONDS_FOR_DRIVER)
 
 
 def _has_limit(options: "Any") -> bool:
@@ -279,8 +236,8 @@ def _hide_apple_gpu() -> None:
 class _Watcher:
     """Acts when TensorFlow is really imported, and not when a program only asks whether it is there."""
 
-    def __init__(self, config: "dict[str, Any]") -> None:
-        self._config = config
+    def __init__(self, config: "dict[str, Any]", check_gpus: "Any") -> None:
+        self._config, self._check_gpus = config, check_gpus
 
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "ModuleSpec | None":
         if name != "tensorflow":
@@ -302,8 +259,8 @@ class _Watcher:
             _guarded(_apply_settings, os.path.normpath(os.path.join(site, self._config["root"])), self._config)
             if self._config["libraries"]:
                 _guarded(_load_libraries, site, self._config)
-            if self._config["capabilities"] and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1"):
-                _import_and_check_gpus(execute, module, self._config["capabilities"])
+            if self._check_gpus and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1"):
+                _import_beside(self._check_gpus, execute, module, self._config["capabilities"])
             else:
                 execute(module)
             if os.environ.get("TFSETUP_MEMORY_LIMIT"):
@@ -323,5 +280,5 @@ def _guarded(step: "Any", *arguments: "Any") -> None:
         _warn(f"could not {step.__name__.strip('_').replace('_', ' ')}: {error!r}. Run: tfsetup doctor")
 
 
-def install(config: "dict[str, Any]") -> None:
-    sys.meta_path.insert(0, _Watcher(config))
+def install(config: "dict[str, Any]", check_gpus: "Any" = None) -> None:
+    sys.meta_path.insert(0, _Watcher(config, check_gpus))

@@ -43,7 +43,8 @@ def fit_stack(cuda: Cuda, release: str, hosts: Hosts, inputs: PlannerInput) -> F
             trial.obstacles.insert(0, Obstacle(rejection.code, rejection.reason))
     trial = min(trials, key=lambda tried: (len(set(tried.obstacles)), len(tried.hidden), not tried.has_trained))
     stack, minimum_driver = trial.stack, max(trial.floors, key=numbers)
-    patched = [fault for fault in cuda.faults if fault.ptx_patch and any(matches(g, fault.gpus) for g in trial.served)]
+    patchable = (fault for fault in cuda.faults if fault.ptx_patch)
+    patched = [fault for fault in patchable if any(matches(gpu, fault.gpus) for gpu in trial.served)]
     names = ", ".join(dict.fromkeys(map(gpu_name, trial.served)))
     notes = [f"Driver {minimum_driver} or later is assumed."] if any(host.driver is None for host in hosts) else []
     notes += [*trial.hidden, *notes_on_machines(inputs)]

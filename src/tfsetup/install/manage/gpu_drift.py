@@ -10,7 +10,8 @@ from tfsetup.detect.machine import detect_machine
 from tfsetup.model.base import minor_of
 from tfsetup.model.machine import Gpu, Machine, gpu_name
 from tfsetup.model.records import Manifest, PlanRecord
-from tfsetup.payload.startup import unserved, with_variables
+from tfsetup.payload.gpu_check import unserved
+from tfsetup.payload.startup import with_variables
 from tfsetup.recipes.load import load_recipes
 
 
@@ -33,8 +34,8 @@ def _unserved_gpus(manifest: Manifest, here: Machine) -> list[Gpu]:
 def _served_by_recipe(plan: PlanRecord) -> set[str]:
     """tfsetup 0.2.0 did not store them."""
     recipes = load_recipes()
-    builds = (b for recipe in recipes.releases if recipe.minor == minor_of(plan.tensorflow) for b in recipe.builds)
-    for cuda in filter(None, (build.cuda for build in builds)):
+    own = (recipe for recipe in recipes.releases if recipe.minor == minor_of(plan.tensorflow))
+    for cuda in filter(None, (build.cuda for recipe in own for build in recipe.builds)):
         for stack in cuda.stacks:
             if stack.packages == stack_of(plan):
                 planned = filter(None, (gpu.compute_capability for gpu in plan.gpus))
