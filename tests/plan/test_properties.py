@@ -149,7 +149,8 @@ def fits(release, machine, gpu, python, newest):
     capability, driver = numbers(gpu.compute_capability), numbers(machine.driver.version)
     if release < 4:
         has_driver = driver >= ((418, 96) if machine.wsl else (418, 39))
-        return newest < 12 and installs(release, machine, python) and (3, 5) <= capability < (8, 0) and has_driver
+        has_code = (3, 5) <= capability < (8, 0) and (release, capability) != (3, (5, 0))
+        return newest < 12 and installs(release, machine, python) and has_code and has_driver
     cuda_12, cuda_11 = ((528, 33), (452, 39)) if machine.wsl else ((525, 60, 13), (450, 80, 2))
     ptx_driver = 527 if machine.wsl and release == 16 else 531 if machine.wsl and release == 15 else None
     blackwell = {21: [(10, 0), (10, 3), (12, 0), (12, 1)], 22: [(12, 0)]}.get(release, [])
