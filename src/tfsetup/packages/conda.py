@@ -27,7 +27,8 @@ _MIRROR_FIX = f"It comes from conda-forge. For a mirror of that channel, set {MI
 
 def download_of(entry: LockEntry, indexes: IndexSettings) -> Download:
     url = f"{(indexes.conda_channel or _users_channel()).rstrip('/')}/{entry.conda}"
-    return Download(str(entry.name), PurePosixPath(entry.conda).name, url, None, entry.hashes, _MIRROR_FIX)
+    # Only the first hash counts, since it names the folder in the cache.
+    return Download(str(entry.name), PurePosixPath(entry.conda).name, url, None, entry.hashes[:1], _MIRROR_FIX)
 
 
 def _users_channel() -> str:
