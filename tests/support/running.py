@@ -3,6 +3,7 @@
 import functools
 import json
 import multiprocessing
+import multiprocessing.connection
 import multiprocessing.forkserver
 import os
 import re
@@ -10,6 +11,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 from pathlib import Path
 from unittest import mock
 
@@ -65,6 +67,10 @@ def on_standin(mode):
     return [STANDIN, "--open"] if mode == "open" else [STANDIN] if mode else []
 
 
+# Starting a fork polls all the others. Of two threads that read one's exit status, one would get 255.
+_POLLING = threading.Lock()
+
+
 @functools.cache
 def _fork_server():
     context = multiprocessing.get_context("forkserver")
@@ -83,10 +89,13 @@ def run_in_fork(*arguments, env=None, cwd=None, expect=0, **options):
         process = _fork_server().Process(
             target=run_tfsetup, args=(words, environment(env), cwd or os.getcwd(), streams), kwargs=options
         )
-        process.start()
-        process.join(_SECONDS_TO_RUN)
-        process.kill()
-        result = Result(words, process.exitcode, *(path.read_text() for path in streams))
+        with _POLLING:
+            process.start()
+        multiprocessing.connection.wait([process.sentinel], _SECONDS_TO_RUN)
+        with _POLLING:
+            status = process.exitcode
+            process.kill()
+        result = Result(words, status, *(path.read_text() for path in streams))
     assert expect is None or result.returncode == expect, f"exit {result.returncode}\n{result.stdout}\n{result.stderr}"
     return result
 

@@ -151,7 +151,7 @@ def test_a_fault_exits_5_with_its_finding():
     result = tfsetup("doctor", "--log", "-", "--json", stdin=DRIVER_TOO_OLD, expect=5).json
     assert result["error"]["code"] == "driver-too-old"
     assert list(result["findings"][0]) == ["code", "severity", "evidence", "cause", "fix", "commands"]
-    assert result["findings"][0]["fix"].endswith("tfsetup doctor --fix")
+    assert "tfsetup doctor --fix\n" in result["findings"][0]["fix"]
 
 
 def test_noise_and_unknown_text_exit_0_and_promise_nothing():
