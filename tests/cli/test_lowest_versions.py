@@ -5,7 +5,7 @@ from uv import find_uv_bin
 # Between them, these use every dependency.
 TESTS = [
     *("cli/test_boundary.py", "recipes/test_check.py", "request/test_inputs.py", "detect/test_detect_command.py"),
-    *("install/test_first_install.py", "tools/bundle/test_bundle_download.py"),
+    *("install/test_first_install.py", "install/test_conda_stack.py", "packages/test_fetch.py"),
 ]
 
 

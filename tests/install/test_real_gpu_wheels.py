@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from support.running import STANDIN, TFSETUP, python_in, run, tfsetup
+from support.running import REAL_RELEASE, STANDIN, TFSETUP, python_in, run, tfsetup
 from uv import find_uv_bin
 
 pytestmark = pytest.mark.slow
@@ -65,7 +65,7 @@ def test_a_v100_beside_cuda_13_and_another_cudnn(venv, tmp_path):
         "CUDA_HOME": toolkit.parent,
         "LD_LIBRARY_PATH": system / "nvidia/cudnn/lib",
     }
-    tfsetup("install", "--gpu", "--no-verify", "--venv", venv, standin=True, env=env)
+    tfsetup("install", "--gpu", "--tf", REAL_RELEASE, "--no-verify", "--venv", venv, standin=True, env=env)
     mapped = json.loads(python_in(venv, MAPPED, standin=True, env=env).stdout)
     assert len(mapped) >= 11
     assert [path for path in mapped if not path.startswith(str(venv))] == []

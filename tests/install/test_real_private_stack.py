@@ -29,8 +29,8 @@ def first_use(venv, imports):
 
 
 def test_the_newest_of_both_import_in_either_order(venv):
-    arguments = ("install", "--gpu", "--with", "torch", "--no-verify", "--json", "--venv", venv)
-    plan = tfsetup(*arguments, standin=True).json["plan"]
+    arguments = ("install", "--gpu", "--tf", "latest", "--with", "torch", "--no-verify", "--json", "--venv", venv)
+    plan = tfsetup(*arguments, standin=True, env={"STANDIN_DRIVER": "580.95.05"}).json["plan"]
     assert Version(plan["tensorflow"]) >= Version(REAL_RELEASE)
     assert Version(next(venv.glob("lib/*/site-packages/torch-*.dist-info")).stem.split("-")[1]) >= Version("2.16")
     assert plan["warnings"] == []
