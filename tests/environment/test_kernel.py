@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from support.overlays import bare_venv
-from support.running import AWKWARD_NAME, on_standin, run, tfsetup
+from support.running import AWKWARD_NAME, REAL_RELEASE, on_standin, run, tfsetup
 from support.wheels import make_wheel
 from uv import find_uv_bin
 
@@ -77,7 +77,18 @@ def test_a_real_kernel_sees_the_settings_without_activation(kernels, tmp_path):
     venv, two_gpus = tmp_path / AWKWARD_NAME, {"STANDIN_GPUS": 2}
     settings = ("--devices", 1, "--memory-limit", "1GiB", "--threads", 3)
     tfsetup(
-        "install", "--gpu", "--no-verify", "--venv", venv, *settings, "--kernel", "My TF", standin=True, env=two_gpus
+        "install",
+        "--gpu",
+        "--tf",
+        REAL_RELEASE,
+        "--no-verify",
+        "--venv",
+        venv,
+        *settings,
+        "--kernel",
+        "My TF",
+        standin=True,
+        env=two_gpus,
     )
     cell = """
 import json, os, shutil, tensorflow as tf
