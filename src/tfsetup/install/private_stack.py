@@ -73,5 +73,5 @@ def _link_conda_packages(entries: Sequence[LockEntry], folder: Path, uv: Uv) -> 
         if not (damaged := [entry for entry in entries if entry.name not in whole]):
             return
         for entry in damaged:
-            trees.remove(cached_folder(entry, uv))
+            trees.remove(cached_folder(entry, uv.find_cache()))
     raise InstallFailed("wheel-damaged", f"{damaged[0].name} changes as it is unpacked", "Check the cache's disk.")

@@ -52,14 +52,15 @@ def _server_in_condarc() -> str | None:
     return os.path.expandvars(str(server)) if server else None
 
 
-def cached_folder(entry: LockEntry, uv: Uv) -> Path:
-    return uv.find_cache() / _CACHE / entry.hashes[0].partition(":")[2]
+def cached_folder(entry: LockEntry, uv_cache: Path) -> Path:
+    return uv_cache / _CACHE / entry.hashes[0].partition(":")[2]
 
 
 def fetch_unpacked(entries: Sequence[LockEntry], uv: Uv) -> list[Path]:
     """For each entry, a folder in the cache that is laid out like a site-packages."""
-    folders = {entry: cached_folder(entry, uv) for entry in entries}
-    cache = uv.find_cache() / _CACHE
+    uv_cache = uv.find_cache()
+    folders = {entry: cached_folder(entry, uv_cache) for entry in entries}
+    cache = uv_cache / _CACHE
     cache.mkdir(parents=True, exist_ok=True)
     with exclusively(cache / "lock"):
         missing = {cache / entry.conda: entry for entry, folder in folders.items() if not folder.is_dir()}
