@@ -7,6 +7,7 @@ from importlib.metadata import version
 
 import pytest
 from hypothesis import settings
+from support.managed import Managed, poetry_folder
 from support.once import made_once
 from support.running import REAL_RELEASE, ROOT, missing, run, tfsetup
 from support.team import Team
@@ -107,3 +108,18 @@ def tiny(tmp_path):
 @pytest.fixture
 def team(tiny):
     return Team(tiny)
+
+
+@pytest.fixture
+def uv_project(tiny):
+    return Managed(tiny, "uv")
+
+
+@pytest.fixture
+def poetry_project(tiny, tmp_path_factory):
+    return Managed(tiny, "poetry", poetry_folder(tmp_path_factory))
+
+
+@pytest.fixture(params=["uv", pytest.param("poetry", marks=pytest.mark.thorough)])  # Poetry takes seconds to start
+def managed(request):
+    return request.getfixturevalue(f"{request.param}_project")

@@ -63,7 +63,7 @@ def test_provisioning_passes_it_on(team):
 def test_with_hooks_only_the_venv_must_have_tf_keras(tiny):
     tiny.make_plain_venv()
     tiny.by_hand("install", "tensorflow==3.1.0", "numpy==2.0", "keras")
-    assert "needs tf-keras" in tiny.install("--hooks-only", "--keras", "2", expect=3)["error"]["message"]
+    assert "tf-keras==3.1.*" in tiny.install("--hooks-only", "--keras", "2", expect=3)["error"]["fix"]
     tiny.by_hand("install", "tf-keras")
     tiny.install("--hooks-only", "--keras", "2")
     assert tiny.python(WHICH_KERAS) == "2.0"

@@ -6,7 +6,7 @@ import tomli_w
 from support.wheels import make_wheel
 
 WHICH_KERAS = "import keras; print(keras.__version__)"
-_TF_KERAS = {
+TF_KERAS = {
     "tf_keras/__init__.py": "import tensorflow\nfrom tf_keras import layers, utils\n__version__ = '2.0'\n",
     "tf_keras/layers/__init__.py": "from tf_keras.src.layers.core import Dense\n",
     "tf_keras/utils/__init__.py": "",
@@ -20,7 +20,7 @@ _TF_KERAS = {
 
 def add_keras(tiny):
     keras_3 = {"keras/__init__.py": "__version__ = '3.0'\n", "keras/layers.py": "", "keras/ops.py": ""}
-    tiny.index.wheels.update([make_wheel("keras", "3.0", keras_3), make_wheel("tf-keras", "2.0", _TF_KERAS)])
+    tiny.index.wheels.update([make_wheel("keras", "3.0", keras_3), make_wheel("tf-keras", "2.0", TF_KERAS)])
     for path in tiny.recipes.iterdir():
         recipe = tomli.loads(path.read_text())
         recipe["pins"] += [{"packages": {"keras": "3.0"}}, {"feature": "legacy-keras", "packages": {"tf-keras": "2.0"}}]

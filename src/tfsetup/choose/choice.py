@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from tfsetup.choose.inputs import Inputs
 from tfsetup.choose.sources.base import PackageSource
-from tfsetup.choose.sources.installed import AsInstalled, Repair
 from tfsetup.choose.sources.locked import FromLock, FromPrevious
+from tfsetup.choose.sources.repair import Repair
 from tfsetup.choose.sources.resolved import Resolve
 from tfsetup.detect.pythons import find_installed, home_of, version_at
 from tfsetup.environment.displacement import lost_python
@@ -56,8 +56,7 @@ class Choice:
     @cached_property
     def is_installed(self) -> bool:
         """Whether no package has to change."""
-        needs_python = self.wanted_python and not self.inputs.merged.hooks_only
-        return not needs_python and self.source.is_installed(self.plan, self.request)
+        return not self.wanted_python and self.source.is_installed(self.plan, self.request)
 
     @cached_property
     def installed_constraints(self) -> InstalledConstraints:
@@ -67,6 +66,8 @@ class Choice:
     def wanted_python(self) -> str | None:
         """A version or a path. None if the venv keeps the interpreter that it has."""
         venv, asked = self.state.venv, self.inputs.merged.request.python
+        if self.inputs.merged.hooks_only and venv and venv.exists:
+            return None
         if venv is None or self.has_new_python or lost_python(venv):
             return asked or self.plan.python
         return None if asked is None or _has_python(venv, asked) else asked
@@ -104,6 +105,8 @@ def plan_choice(inputs: Inputs, rejections: tuple[Rejection, ...] = (), newer_pa
 def _source_for(inputs: Inputs) -> type[PackageSource]:
     options = inputs.options
     if inputs.merged.hooks_only:
+        from tfsetup.choose.managed.source import AsInstalled
+
         return AsInstalled
     if options.lock:
         return FromPrevious if options.rollback else FromLock

@@ -23,6 +23,7 @@ from tfsetup.request.options import InstallOptions, MergedRequest, merge_request
 
 if TYPE_CHECKING:
     from tfsetup.choose.folder import Folder
+    from tfsetup.request.managed import ManagedFiles
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,14 @@ class Inputs:
             return _merge(self.options, self.state)
         merged = _merge(self.options, self.state, self.folder.names)
         return dataclasses.replace(merged, request=self.folder.added_to(merged.request, self.options))
+
+    @cached_property
+    def managed(self) -> "ManagedFiles | None":
+        if self.options.managed is None:
+            return None
+        from tfsetup.request.managed import ManagedFiles
+
+        return ManagedFiles(self.options.managed, self.merged.request.extras)
 
     def with_request(self, request: Request, *, upgrade: bool = False) -> "Inputs":
         """As if the user had typed another request."""

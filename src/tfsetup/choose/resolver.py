@@ -7,11 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec.structs import replace
-from packaging.version import Version
 
 from tfsetup.choose.choice import Choice
 from tfsetup.choose.sources.base import LockInputs
-from tfsetup.model.base import minor_of
 from tfsetup.model.plan import Plan
 from tfsetup.model.progress import Progress
 from tfsetup.packages.indexes import folder_only, is_on, load_index_settings
@@ -20,9 +18,8 @@ from tfsetup.packages.ownership import InstalledConstraints
 from tfsetup.packages.platforms import for_python, target_of
 from tfsetup.packages.published import HeldBack, freshness_floors, held_back
 from tfsetup.packages.resolve import resolve
-from tfsetup.packages.unqualified import with_release_pinned
+from tfsetup.packages.unqualified import newer_patch, with_release_pinned
 from tfsetup.packages.uv import Uv, UvResolver
-from tfsetup.packages.uv_failures import UvFailure
 
 
 class Resolver(ABC):
@@ -43,10 +40,7 @@ class Resolver(ABC):
         return resolve(plan, choice.request, self.uv_for(choice), strict=strict)
 
     def newer_patch(self, choice: Choice) -> str | None:
-        plan = choice.plan
-        newer = f"{plan.build.distribution}>{plan.tensorflow},=={minor_of(plan.tensorflow)}.*"
-        answer = self.uv_for(choice).compile([newer], ["--no-deps", "--only-binary=:all:", "--prerelease=disallow"])
-        return None if isinstance(answer, UvFailure) else Version(str(answer[0].version)).public
+        return newer_patch(choice.plan, self.uv_for(choice))
 
     def pin_unqualified(self, choice: Choice) -> Plan:
         """For a release without a recipe, whose own wheel gives the versions."""

@@ -122,19 +122,27 @@ def _with_whole_commands(steps: Iterable[Step], arguments: Sequence[str]) -> lis
 
 
 def _retried(step: RetryWith, arguments: Sequence[str]) -> Command:
-    """The whole command that failed, with the changes of `step`."""
+    """The whole command that failed, with the changes of `step`. No option stands in it twice."""
     options = list(itertools.takewhile(lambda word: word != "--", arguments))
-    kept, takes_a_value = [], _options_with_a_value(arguments[0])
-    words = iter(options)
+    takes_a_value = _options_of(arguments[0])
+    new = {word for word in step.options if word.startswith("--")}
+    going = {*step.without, *new, *(f"--no-{name[2:]}" for name in new), *(name.replace("--no-", "--") for name in new)}
+    # `doctor --fix` and `rollback` plan an install, and lack most of its options.
+    is_for_install = not new <= takes_a_value.keys() and new <= _options_of("install").keys()
+    kept, words = ["install" if is_for_install else options[0]], iter(options[1:])
     for word in words:
-        value = list(itertools.islice(words, 1)) if word in takes_a_value else []
-        if word.partition("=")[0] not in step.without:
+        name, value = word.partition("=")[0], list(itertools.islice(words, 1)) if takes_a_value.get(word) else []
+        if name not in going and (name == "--venv" or not is_for_install):
             kept += [word, *value]
     return Command(step.purpose, (*kept, *step.options, *arguments[len(options) :]))
 
 
-def _options_with_a_value(name: str) -> set[str]:
+def _options_of(name: str) -> dict[str, bool]:
+    """Whether each takes a value. That of --kernel may be left out."""
     group = typer.main.get_group(app)
     command = group.get_command(typer.Context(group), name)
-    parameters = command.params if command else []
-    return {option for parameter in parameters if not getattr(parameter, "is_flag", True) for option in parameter.opts}
+    return {
+        option: not getattr(parameter, "is_flag", True) and option != "--kernel"
+        for parameter in (command.params if command else [])
+        for option in (*parameter.opts, *parameter.secondary_opts)
+    }

@@ -9,13 +9,15 @@ from pathlib import Path
 from typing import Annotated
 
 from msgspec.structs import replace
+from packaging.utils import canonicalize_name
 from typer import Option
 
 from tfsetup.accelerators.known import accelerator_of
 from tfsetup.cli.options import MachineFiles, RequestOptions, SettingsOptions, VenvFolder
 from tfsetup.cli.output import say, say_prose
+from tfsetup.environment.managed import ManagedProject, find_managed_project
 from tfsetup.environment.project_venvs import is_home_or_root
-from tfsetup.environment.venv import Venv, choose_venv
+from tfsetup.environment.venv import CondaEnvironment, Venv, choose_venv, owner_of, venv_of_managed
 from tfsetup.model.base import minor_of, numbers, span
 from tfsetup.model.errors import BadInput, RetryWith, TfsetupError
 from tfsetup.model.records import PlanRecord, RejectedRecord
@@ -27,7 +29,7 @@ from tfsetup.recipes.gpus import parse_gpu
 from tfsetup.request.found import read_leniently
 from tfsetup.request.machines import read_machine
 from tfsetup.request.options import InstallOptions
-from tfsetup.request.project import venv_of, with_project
+from tfsetup.request.project import under_owner, venv_of, with_project
 from tfsetup.request.requirements import RequirementList
 from tfsetup.request.values import parse_driver, parse_python, parse_release, refuse_together
 
@@ -58,8 +60,31 @@ class VenvOptions:
             raise BadInput("bad-path", f"--project {self.project}: that is not a folder", "Name the project's folder.")
         return choose_venv(self.venv or (self.project and self.project / ".venv"), may_be_new=True)
 
+    def managed_venv(self, venv: Venv, hooks_only: bool | None = None) -> tuple[Venv, ManagedProject | None]:
+        """The venv and its owner, where uv or Poetry has the say. `venv` is the one that is meant otherwise."""
+        folder = self.project and Path(os.path.realpath(self.project))
+        if self.no_project or hooks_only is False:
+            return venv, None
+        if self.venv or (hooks_only and venv.exists and not folder):
+            managed = owner_of(venv, folder)
+        elif managed := find_managed_project(folder or Path.cwd()):
+            venv = venv_of_managed(managed)
+            if isinstance(venv, CondaEnvironment) and not venv.manifest_file.exists():
+                venv = choose_venv(managed.root / ".venv")  # an active conda environment is not changed unasked
+        else:
+            managed = owner_of(venv)
+        return venv, None if managed and managed.is_overruled and not hooks_only else managed
 
-def read_options(wanted: RequestOptions, settings: SettingsOptions, where: VenvOptions) -> InstallOptions:
+
+def read_options(
+    wanted: RequestOptions, settings: SettingsOptions, where: VenvOptions, managed: ManagedProject | None = None
+) -> InstallOptions:
+    if managed:
+        refuse_together({"--loosen": where.loosen, managed.lock_file.name: True})
+    if managed and wanted.extras and not wanted.requirement_files:  # they are the project's own
+        options = read_options(dataclasses.replace(wanted, extras=None), settings, where)
+        extras = tuple(map(canonicalize_name, wanted.extras))
+        return dataclasses.replace(options, request=replace(options.request, extras=extras))
     has_files, loose_file = bool(wanted.requirement_files), None
     if where.loosen and wanted.requirement_files:
         loose_file = read_leniently(Path(), wanted.requirement_files, wanted.extras or ())
@@ -128,10 +153,15 @@ def parse_request(options: RequestOptions, settings: SettingsOptions) -> Request
     )
 
 
-def in_project(venv: Venv, options: InstallOptions, where: VenvOptions) -> tuple[Venv, InstallOptions]:
+def in_project(
+    venv: Venv, options: InstallOptions, where: VenvOptions, managed: ManagedProject | None
+) -> tuple[Venv, InstallOptions]:
     """Adds the project and its folder to `options`. If no venv was named, the project's venv is used."""
     if where.no_project:
         return venv, options
+    if managed:
+        options = under_owner(options, managed, sync=not options.hooks_only)
+        return venv, dataclasses.replace(options, folder=managed.folder)
     named = where.project and Path(os.path.realpath(where.project))
     options = with_project(options, named)
     if options.project and not (where.venv or named):

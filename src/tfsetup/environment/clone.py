@@ -14,6 +14,7 @@ from tfsetup.system import trees
 from tfsetup.system.files import write_by_rename
 
 _LIBRARY = re.compile(r"\.(so[.0-9]*|dylib)$")
+_FOR_HOOKS = re.compile(r"tfsetup\.pth|_tfsetup_\w+\.py|__pycache__|nvidia|.*\.(dist|egg)-info")
 
 
 @dataclass
@@ -23,14 +24,18 @@ class Clone:
     live: Snapshot = field(default_factory=dict)  # what was cloned, as it was in the venv
     staged: Snapshot = field(default_factory=dict)  # and as it began on the stage
     site_can_move: bool = True  # False where site-packages has a folder of the user's, or one on another disk
+    has_packages: bool = True
 
 
-def clone(venv: Venv, stage: Venv) -> Clone:
+def clone(venv: Venv, stage: Venv, *, with_packages: bool = True) -> Clone:
+    """Without the packages, the stage has only what the hooks are written from, and nothing can be run there."""
     cloner = _Cloner(venv.root, stage.root)
-    packages = venv.packages().values()
+    packages = list(venv.packages().values()) if with_packages else []
     site = os.path.relpath(venv.site_packages, venv.root)
-    owned_folders = {name for package in packages for name in package.top_folders}
-    cloner.site_packages(site, owned_folders)
+    if with_packages:
+        cloner.site_packages(site, {name for package in packages for name in package.top_folders})
+    else:
+        cloner.hooks_and_metadata(site)
     cloner.tree(venv.records.name)
     for path in toolkit_files(venv):
         cloner.single_file(path, link=True)
@@ -78,6 +83,12 @@ class _Cloner:
                 self.result.site_can_move = False
             elif self._entry(path) and name not in owned_folders and name != BYTECODE:
                 self.result.site_can_move = False
+
+    def hooks_and_metadata(self, site: str) -> None:
+        self.result.site_can_move = self.result.has_packages = False
+        self._make_folder(site)
+        for name in filter(_FOR_HOOKS.fullmatch, self._names(site)):
+            self._entry(os.path.join(site, name))
 
     def tree(self, folder: str) -> None:
         if self._is_cloned_folder(folder):

@@ -110,7 +110,7 @@ class Commit:
             return steps.finish(journal, str(self._work), str(self._venv.root))
 
     def _site_as_cloned(self) -> Snapshot:
-        cloned = self._clone.live.items()
+        cloned = self._clone.live.items() if self._clone.has_packages else ()
         return {path: found for path, found in cloned if is_within(path, self._site) and not is_bytecode(path)}
 
     def _check_unchanged(self, changes: list[Change], before: Snapshot) -> bool:
@@ -124,7 +124,7 @@ class Commit:
         for path, was, _ in changes:
             if is_folder(was) or is_bytecode(path):
                 continue
-            if path in touched or (was and not is_within(path, self._site) and identity(root / path) != was):
+            if path in touched or (was and path not in before and identity(root / path) != was):
                 raise _venv_changed(root / path)
         return not meanwhile
 

@@ -9,6 +9,7 @@ from tfsetup.environment.activation import activation_files, remove_activation
 from tfsetup.environment.payloads import compile_bytecode
 from tfsetup.environment.state import library_folder, stack_folder
 from tfsetup.environment.venv import Venv
+from tfsetup.model.base import minor_of
 from tfsetup.model.records import Manifest
 from tfsetup.system import trees
 from tfsetup.system.files import write_by_rename
@@ -37,6 +38,8 @@ def _hook_files(venv: Venv, manifest: Manifest) -> dict[Path, str]:
         "private_nccl": None,
         **accelerator_of(manifest.plan).hook_config(venv.root, venv.site_packages, wheels, manifest.plan),
     }
+    if manifest.hooks_only and manifest.stack:  # the project's tool can move TensorFlow at any time
+        config["release"] = minor_of(manifest.plan.tensorflow)
     if config["capabilities"]:
         source = _ending_with("startup.py", _ending_with("gpu_check.py", f"install({config!a}, check_gpus)"))
     else:

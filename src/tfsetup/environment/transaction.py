@@ -193,12 +193,12 @@ class Transaction:
                 else f"some old files are still open. The next install removes {trash}"
             )
 
-    def clone(self, *, repair: bool = False) -> None:
+    def clone(self, *, repair: bool = False, with_packages: bool = True) -> None:
         """Start the stage with the venv's packages and scripts. `repair` corrects the scripts of a moved venv."""
         from tfsetup.environment.clone import clone
 
         self._stage_on_the_packages_disk()
-        self._clone = clone(self.venv, self.stage)
+        self._clone = clone(self.venv, self.stage, with_packages=with_packages)
         if repair and (old_root := moved_from(self.venv)):
             repair_paths(self.stage, old_root, self.venv.root)
 

@@ -25,6 +25,9 @@ _LARGEST_ALWAYS_READ = 2**24
 
 def users_work(venv: Venv, paths: Iterable[str]) -> list[str]:
     """The files among `paths` that the user has edited or added. Paths are relative to the root."""
+    paths = [path for path in paths if not _NOT_EDITED_BY_HAND.search(path.replace(os.sep, "/"))]
+    if not paths:
+        return []
     owners: dict[str, list[tuple[Package, str]]] = {}
     for package in (*venv.all_packages(), *stack_packages(venv).values()):
         folder = os.path.relpath(package.folder, venv.root)
@@ -33,7 +36,7 @@ def users_work(venv: Venv, paths: Iterable[str]) -> list[str]:
     site = os.path.relpath(venv.site_packages, venv.root)
     found = []
     for path in paths:
-        if _NOT_EDITED_BY_HAND.search(path.replace(os.sep, "/")) or not (path in owners or is_within(path, site)):
+        if not (path in owners or is_within(path, site)):
             continue
         file = venv.root / path
         is_regular_file = file.is_file() and not file.is_symlink()
@@ -68,6 +71,13 @@ def rescue_edited_files(venv: Venv, stage: Venv, changes: list[Change], progress
     paths = [
         path for path in replaced if not _has_same(stage.root / path.replace(site, staged_site, 1), venv.root / path)
     ]
+    rescue(venv, paths, stage, progress)
+    return bool(paths)
+
+
+def rescue(venv: Venv, paths: list[str], stage: Venv, progress: Progress) -> None:
+    """The copies are made on the `stage`, which may be the venv itself."""
+    site = os.path.relpath(venv.site_packages, venv.root)
     folder = stage.records / "rescued" / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
     names = [path.removeprefix(site + os.sep) for path in paths]
     for path, name in zip(paths, names, strict=True):
@@ -75,7 +85,6 @@ def rescue_edited_files(venv: Venv, stage: Venv, changes: list[Change], progress
         trees.duplicate(venv.root / path, folder / name, link=False)
     if paths:
         progress.warn(f"you had edited {in_short(names, 1)}. A copy is in {venv.root / folder.relative_to(stage.root)}")
-    return bool(paths)
 
 
 def _has_same(staged: Path, live: Path) -> bool:

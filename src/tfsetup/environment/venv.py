@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import ClassVar
 
 from tfsetup.environment.base import Environment
-from tfsetup.environment.project_venvs import find_managed_project, find_project_file, is_project_folder
+from tfsetup.environment.managed import ManagedProject, find_managed_project
+from tfsetup.environment.project_venvs import find_project_file, is_project_folder
 from tfsetup.model.base import minor_of
 from tfsetup.model.errors import BadInput, NothingFits
 from tfsetup.packages.conda_meta import conda_program, conda_version, read_conda_packages
@@ -217,16 +218,34 @@ def choose_venv(named: Path | None, *, may_be_new: bool = False) -> Venv:
     return conda if conda and os.path.isfile(conda.manifest_file) else venv
 
 
-def _unnamed_venv(may_be_new: bool) -> Path:
+def _active_venv() -> str | None:
     active = os.environ.get("VIRTUAL_ENV")
-    if active and not Venv(Path(active)).runs_tfsetup and not other_project_of_active_venv():
+    return active if active and not Venv(Path(active)).runs_tfsetup and not other_project_of_active_venv() else None
+
+
+def _unnamed_venv(may_be_new: bool) -> Path:
+    if active := _active_venv():
         return Path(active)
-    if managed := find_managed_project([Path.cwd()]):
+    if managed := find_managed_project(Path.cwd()):
         return managed.find_venv()
     project_file = None if may_be_new else find_project_file()
     if project_file and Venv(project_file.with_name(".venv")).exists:
         return project_file.with_name(".venv")
     return Path(".venv")
+
+
+def venv_of_managed(project: ManagedProject, *, ask_again: bool = False) -> Venv:
+    """The one that the project's tool uses."""
+    return choose_venv(project.find_venv(_active_venv(), ask_again=ask_again))
+
+
+def owner_of(venv: Environment, folder: Path | None = None) -> ManagedProject | None:
+    """The uv or Poetry project whose venv this is. It is looked for in `folder`, or else here and around the venv."""
+    if not isinstance(venv, Venv):
+        return None
+    folders = [folder] if folder else [Path.cwd(), _project_of(venv), venv.root.parent]
+    projects = (find_managed_project(each) for each in dict.fromkeys(folders) if each)
+    return next((project for project in projects if project and venv_of_managed(project).root == venv.root), None)
 
 
 def other_project_of_active_venv(*, new_project: bool = False) -> Path | None:

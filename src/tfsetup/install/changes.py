@@ -62,7 +62,7 @@ def changes_for(venv: Venv, choice: Choice) -> Changes:
 
 
 def next_manifest(venv: Venv, choice: Choice, installed: dict[str, str], stack: dict[str, str]) -> Manifest:
-    old, merged, project = choice.state.manifest, choice.inputs.merged, choice.inputs.options.project
+    old, merged, options = choice.state.manifest, choice.inputs.merged, choice.inputs.options
     plan = as_installed(choice.record(), installed | stack)
     site = versions_of(choice.state.packages) | installed
     problems = sharing_problems(plan, stack, site) + driver_problems(choice.plan, site)
@@ -85,7 +85,11 @@ def next_manifest(venv: Venv, choice: Choice, installed: dict[str, str], stack: 
     if old:
         history = ("added", "created_venv", "scripts_digest", "kernel", "failures", "fingerprints", "project")
         manifest = replace(manifest, **{name: getattr(old, name) for name in history})
-    return replace(manifest, project=project_record(project.file.parent, venv)) if project else manifest
+    if old and merged.hooks_only:
+        has_moved = old.plan.tensorflow != plan.tensorflow
+        manifest = replace(manifest, earlier_release=old.plan.tensorflow if has_moved else old.earlier_release)
+    folder = options.managed.folder if options.managed else options.project and options.project.file.parent
+    return replace(manifest, project=project_record(folder, venv)) if folder else manifest
 
 
 def project_record(folder: Path, venv: Venv) -> str:
@@ -148,7 +152,7 @@ def _device_changes(old: Manifest, new: Manifest) -> Iterator[str]:
 def _stale_records(venv: Venv, choice: Choice, lock: Lock) -> list[str]:
     """No package changes, but the manifest or the lock may be out of date."""
     if choice.inputs.merged.hooks_only:
-        return ["the manifest records the stack as it is now"]
+        return ["the manifest records the stack as it is now"] if choice.state.manifest else []
     old, now = choice.state.manifest, locked_versions(lock, choice.state.packages, choice.installed_constraints)
     has_same_lock = venv.lock_file.exists() and venv.lock_file.read_bytes() == lock.text.encode()
     return [] if old and old.installed == now and has_same_lock else ["the lock records the packages as they are now"]

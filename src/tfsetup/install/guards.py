@@ -5,8 +5,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from tfsetup.environment.project_venvs import find_managed_project
-from tfsetup.environment.venv import CondaEnvironment, Venv, choose_venv
+from tfsetup.environment.managed import find_managed_project
+from tfsetup.environment.venv import CondaEnvironment, Venv
 from tfsetup.install.interpreter import check_keeps_python
 from tfsetup.model.errors import BadInput, Command, NothingFits, RetryWith, Step
 from tfsetup.model.requirement import TENSORFLOW_BUILDS
@@ -88,26 +88,18 @@ def check_not_own_venv(venv: Venv) -> None:
         )
 
 
-def check_no_project_owns(venv: Venv, folder: Path | None = None) -> None:
-    """For a venv that the user did not name."""
-    if project := find_managed_project([folder or Path.cwd(), venv.root.parent]):
+def check_unnamed_target(venv: Venv, options: InstallOptions, folder: Path | None) -> None:
+    """For a venv that the user did not name. It is refused if tfsetup, uv or Poetry owns its packages."""
+    if merge_request(options, venv.read_manifest()).hooks_only:
+        return
+    check_not_own_venv(venv)
+    project = find_managed_project(folder or Path.cwd()) or find_managed_project(venv.root.parent)
+    if project and project.lock_file.exists():
         raise BadInput(
             "project-owns-venv",
             f"{project.lock_file} is here, and `{project.tool} sync` would undo what tfsetup puts in its venv",
             [
-                f"Let {project.tool} install TensorFlow:  {project.tool} add tensorflow",
-                Command("Then add the CUDA stack and the hooks, and verify", ("install", "--hooks-only")),
-                "Or name a venv yourself with --venv DIR.",
+                Command(f"Let {project.name} install the packages", ("install", "--project", str(project.folder))),
+                RetryWith("Or name another venv", ("--venv", ".venv-tf")),
             ],
         )
-
-
-def unnamed_target(venv: Venv, options: InstallOptions, folder: Path | None) -> Venv:
-    """The venv to use if the user named none. It is refused if tfsetup, uv or Poetry owns its packages."""
-    if options.hooks_only and not venv.exists:  # uv and Poetry work from any folder of their project
-        project = find_managed_project([Path.cwd(), *Path.cwd().parents])
-        return choose_venv(project.find_venv()) if project else venv
-    if not merge_request(options, venv.read_manifest()).hooks_only:
-        check_not_own_venv(venv)
-        check_no_project_owns(venv, folder)
-    return venv

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from tfsetup.choose.choice import Choice
 from tfsetup.environment.activation import scripts_digest
-from tfsetup.environment.displacement import relocate
+from tfsetup.environment.displacement import moved_from, relocate
 from tfsetup.environment.hooks import write_hooks
 from tfsetup.environment.payloads import compile_bytecode
 from tfsetup.environment.previous import packages_to_keep, read_previous, record_previous, restore_packages
@@ -29,7 +29,7 @@ from tfsetup.system.files import write_by_rename
 def build_stage(choice: Choice, changes: Changes, transaction: Transaction, python: Path, uv: Uv) -> Manifest:
     venv, stage, lock, manifest = transaction.venv, transaction.stage, choice.lock, changes.manifest
     if venv.exists:
-        _start_from_venv(choice, transaction, python, uv)
+        _start_from_venv(choice, transaction, python, uv, with_packages=_needs_packages(choice, manifest, venv))
     else:
         interpreter.create_venv(stage, python, uv)
     if lock and changes.packages:
@@ -44,7 +44,7 @@ def build_stage(choice: Choice, changes: Changes, transaction: Transaction, pyth
         manifest = replace(next_manifest(venv, choice, installed, lock.stack_versions), added=tuple(sorted(added)))
         if not manifest.hooks_only:
             _record_lock(choice, transaction, lock)
-    elif manifest.hooks_only:
+    elif manifest.hooks_only and choice.inputs.options.verify:
         compile_bytecode(stage, uv_cache=uv.find_cache())
     manifest = choice.source.as_recorded(_with_fingerprints(manifest, stage))
     relocate(stage, transaction.stage_infix)
@@ -53,11 +53,19 @@ def build_stage(choice: Choice, changes: Changes, transaction: Transaction, pyth
     return manifest if has_users_lines else replace(manifest, scripts_digest=scripts_digest(stage))
 
 
-def _start_from_venv(choice: Choice, transaction: Transaction, python: Path, uv: Uv) -> None:
+def _needs_packages(choice: Choice, new: Manifest, venv: Venv) -> bool:
+    """Staging TensorFlow's files takes seconds. Hooks that are not tried out do not need them."""
+    options, old = choice.inputs.options, choice.state.manifest
+    is_run = options.verify or options.check
+    changes_files = moved_from(venv) or is_patched(choice.state.packages) != bool(new.plan.ptx_patch)
+    return bool(not new.hooks_only or is_run or changes_files or (old and old.added))
+
+
+def _start_from_venv(choice: Choice, transaction: Transaction, python: Path, uv: Uv, *, with_packages: bool) -> None:
     venv, stage, old = transaction.venv, transaction.stage, choice.state.manifest
     if choice.wanted_python:
         interpreter.check_can_change_python(venv, python)
-    transaction.clone(repair=True)
+    transaction.clone(repair=True, with_packages=with_packages)
     if old and old.needs_reinstall:
         trees.remove(stack_folder(stage))
     if old:

@@ -2,15 +2,19 @@
 
 import contextlib
 import dataclasses
+import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from tfsetup.choose.choice import Choice
 from tfsetup.choose.chooser import Chooser
 from tfsetup.choose.cure import without_build
 from tfsetup.choose.inputs import inputs_for_install
 from tfsetup.choose.resolver import LocalResolver, make_uv
+from tfsetup.detect.pythons import find_installed
 from tfsetup.environment.state import read_state
 from tfsetup.environment.transaction import Transaction
 from tfsetup.environment.venv import Venv
@@ -41,6 +45,9 @@ def install(
     explain: Explain,
     find_remedy: FindRemedy | None = None,
 ) -> Outcome:
+    if options.sync:
+        venv, options, synced = _sync_project(venv, options, machine, progress)
+        return _after_sync(install(venv, options, machine, progress, explain, find_remedy), synced)
     outcome = None
     while outcome is None:  # it goes round only if another tfsetup changes the venv meanwhile
         Transaction(venv).recover_if_needed(progress)
@@ -53,6 +60,33 @@ def install(
     if options.kernel is None:
         return without_dead_kernel(outcome, progress)
     return with_kernel(outcome, options.kernel, progress)
+
+
+def _sync_project(
+    venv: Venv, options: InstallOptions, machine: Machine, progress: Progress
+) -> tuple[Venv, InstallOptions, list[str]]:
+    """A sync cannot be undone, so the choice is first made from the lock. A refusal then has changed nothing."""
+    from tfsetup.choose.managed.holdings import read_holdings
+    from tfsetup.install.project_sync import first_lock, require_tool, sync
+
+    assert options.managed
+    require_tool(options.managed)
+    Transaction(venv).recover_if_needed(progress)
+    with first_lock(options.managed, progress), _chooser_for(venv, options, machine, progress) as chooser:
+        choice = chooser.next()
+        wanted = read_holdings(choice.inputs).interpreter
+        python = Path(wanted) if os.path.isabs(wanted) else find_installed(wanted)
+        if python is None and chooser.inputs.missing_python == "download":
+            python = _download_python(wanted, choice, progress)
+        if python is None:
+            raise _no_python(wanted, machine)
+    venv, changes = sync(choice, python, progress)
+    request = replace(options.request, extras=choice.request.extras)
+    return venv, dataclasses.replace(options, request=request, sync=False), changes
+
+
+def _after_sync(outcome: Outcome, changes: list[str]) -> Outcome:
+    return dataclasses.replace(outcome, changed=outcome.changed or bool(changes), changes=(*changes, *outcome.changes))
 
 
 def _install_best_candidate(
@@ -94,7 +128,12 @@ def preview(venv: Venv, options: InstallOptions, machine: Machine, progress: Pro
         choice = chooser.next()
     changes, old = changes_for(venv, choice), choice.state.manifest
     state = old.state if old and not changes.lines else "unverified"
-    return Outcome(bool(changes.lines), venv, changes.manifest.plan, state, changes.lines)
+    outcome = Outcome(bool(changes.lines), venv, changes.manifest.plan, state, changes.lines)
+    if options.sync:
+        from tfsetup.install.project_sync import coming_changes
+
+        return _after_sync(outcome, coming_changes(choice))
+    return outcome
 
 
 @contextlib.contextmanager
@@ -109,15 +148,19 @@ def _with_python(chooser: Chooser, choice: Choice, progress: Progress) -> tuple[
     """The choice's Python, downloaded if need be. Failing that, the best choice for an installed one."""
     python = choice.find_python()
     if python is None and chooser.inputs.missing_python == "download":
-        progress.step(f"Downloading Python {choice.wanted_python}")
-        python = interpreter.fetch(str(choice.wanted_python), make_uv(choice, Path(), progress))
+        python = _download_python(str(choice.wanted_python), choice, progress)
         if python is None:
             chooser.reject(choice, Rejection("no-python", "cannot be downloaded", python=choice.plan.python))
             choice = chooser.next()
             python = choice.find_python()
     if python is None:
-        raise _no_python(choice)
+        raise _no_python(str(choice.wanted_python), choice.inputs.machine)
     return choice, python
+
+
+def _download_python(version: str, choice: Choice, progress: Progress) -> Path | None:
+    progress.step(f"Downloading Python {version}")
+    return interpreter.fetch(version, make_uv(choice, Path(), progress))
 
 
 def _refuse_missing_python(chooser: Chooser) -> None:
@@ -125,11 +168,10 @@ def _refuse_missing_python(chooser: Chooser) -> None:
     if chooser.inputs.missing_python == "refuse":
         planned = chooser.plan()
         if not planned.is_open and planned.find_python() is None:
-            raise _no_python(planned)
+            raise _no_python(str(planned.wanted_python), planned.inputs.machine)
 
 
-def _no_python(choice: Choice) -> NothingFits:
-    machine, wanted = choice.inputs.machine, str(choice.wanted_python)
+def _no_python(wanted: str, machine: Machine) -> NothingFits:
     installed = ", ".join(machine.pythons or ()) or "none"
     message = f"Python {wanted} is not installed, and uv cannot download it\nInstalled: {installed}."
     return NothingFits("no-python", message, how_to_get_python(wanted, machine.os))

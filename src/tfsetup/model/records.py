@@ -153,4 +153,5 @@ class Manifest(Value, frozen=True):
     fingerprints: dict[str, str] = {}  # of the packages as tfsetup installed them, to tell them from other builds
     needs_reinstall: bool = False  # after a commit that could not be finished
     project: str | None = None  # the folder of the project that it is for; from the venv, if that lies inside it
+    earlier_release: str | None = None  # for `rollback`, where another tool owns the packages
     failures: dict[str, tuple[AttemptRecord, ...]] = {}  # by the GPUs and the driver that they failed on

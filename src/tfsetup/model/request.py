@@ -132,6 +132,7 @@ class Request(Value, frozen=True):
     project_keys: tuple[str, ...] = ()  # the keys of [tool.tfsetup] that gave values; a removed key drops its value
     project_lines: tuple[str, ...] = ()  # the requirements and constraints that came from the project
     folder: FolderRecord | None = None  # None if the project's folder has never been read
+    extras: tuple[str, ...] = ()  # the extras and groups that uv or Poetry syncs
 
 
 def device_environment(devices: tuple[str, ...] | None) -> dict[str, str]:

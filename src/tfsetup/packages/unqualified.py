@@ -1,6 +1,7 @@
 """Pins a release that has no recipe, from what its own wheel asks for."""
 
 from msgspec.structs import replace
+from packaging.version import Version
 
 from tfsetup.model.base import minor_of
 from tfsetup.model.errors import NothingFits
@@ -49,3 +50,9 @@ def _versions(plan: Plan, request: Request) -> str:
         return ",".join(filter(None, given))
     given += [request.tensorflow or ""] if request.tensorflow != NIGHTLY else []
     return ",".join(filter(None, [f"=={minor_of(plan.tensorflow)}.*", *given]))
+
+
+def newer_patch(plan: Plan, resolver: UvResolver) -> str | None:
+    newer = f"{plan.build.distribution}>{plan.tensorflow},=={minor_of(plan.tensorflow)}.*"
+    answer = resolver.compile([newer], ["--no-deps", "--only-binary=:all:", "--prerelease=disallow"])
+    return None if isinstance(answer, UvFailure) else Version(str(answer[0].version)).public

@@ -157,6 +157,10 @@ class UvFailure:
     def has_no_solution(self) -> bool:
         return self.cause.code == "no-solution"
 
+    @property
+    def has_stale_lock(self) -> bool:
+        return "needs to be updated" in self.output
+
     @cached_property
     def failed_build(self) -> str | None:
         """The package whose own build code failed."""

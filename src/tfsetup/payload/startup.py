@@ -150,6 +150,17 @@ def _is_in(folders: "list[str]", paths: "list[str]") -> bool:
     return any(os.path.exists(os.path.join(folder, os.path.basename(path))) for folder in folders for path in paths)
 
 
+def _for_installed_release(site: str, config: "dict[str, Any]") -> "dict[str, Any]":
+    """Without the stack, if TensorFlow is no longer the release that the stack was chosen for."""
+    names = [name.split("-") for name in os.listdir(site) if name.endswith(".dist-info")] if "release" in config else []
+    versions = [parts[1] for parts in names if parts[0] in ("tensorflow", "tensorflow_gpu")]
+    if not versions or any(version.startswith(config["release"] + ".") for version in versions):
+        return config
+    _warn(f"this venv's CUDA stack is for TensorFlow {config['release']}, so it is not used. Run: tfsetup install")
+    env = {name: value for name, value in config["env"].items() if name != "CUDA_HOME"}
+    return {**config, "env": env, "libraries": [], "ptxas_on_path": False}
+
+
 def _import_beside(check: "Any", execute: "Any", module: "Any", served: "list[str]") -> None:
     """The check has a thread of its own, since a driver may be slow to answer, or hang."""
     import threading
@@ -256,9 +267,10 @@ class _Watcher:
         def exec_module(module: "Any") -> None:
             del loader.exec_module
             site = os.path.dirname(os.path.abspath(__file__))
-            _guarded(_apply_settings, os.path.normpath(os.path.join(site, self._config["root"])), self._config)
-            if self._config["libraries"]:
-                _guarded(_load_libraries, site, self._config)
+            config = _guarded(_for_installed_release, site, self._config) or self._config
+            _guarded(_apply_settings, os.path.normpath(os.path.join(site, config["root"])), config)
+            if config["libraries"]:
+                _guarded(_load_libraries, site, config)
             if self._check_gpus and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1"):
                 _import_beside(self._check_gpus, execute, module, self._config["capabilities"])
             else:
@@ -273,11 +285,12 @@ class _Watcher:
         loader.exec_module = exec_module
 
 
-def _guarded(step: "Any", *arguments: "Any") -> None:
+def _guarded(step: "Any", *arguments: "Any") -> "Any":
     try:
-        step(*arguments)
+        return step(*arguments)
     except Exception as error:  # a hook must never be why an import fails
         _warn(f"could not {step.__name__.strip('_').replace('_', ' ')}: {error!r}. Run: tfsetup doctor")
+        return None
 
 
 def install(config: "dict[str, Any]", check_gpus: "Any" = None) -> None:

@@ -3,11 +3,12 @@
 import dataclasses
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec.structs import asdict, replace
 from packaging.utils import canonicalize_name
 
+from tfsetup.environment.managed import ManagedProject
 from tfsetup.model.errors import BadInput
 from tfsetup.model.machine import Machine
 from tfsetup.model.records import Manifest
@@ -52,7 +53,9 @@ class InstallOptions:
     reset_options: bool = False
     repair: bool = False  # the smallest change: what is installed stays, within the recipe's limits
     rollback: bool = False  # `lock` is then the venv's previous one
-    hooks_only: bool | None = None
+    hooks_only: bool | None = None  # another tool owns the packages
+    managed: ManagedProject | None = None  # the project that the venv belongs to, if that tool is uv or Poetry
+    sync: bool = False  # that tool is to bring the venv to its lock first
     lock: Lock | None = None
     spare_locks: tuple[Lock, ...] = ()  # those of a bundle, for the next candidates
     wheel_folder: Path | None = None  # the only source, in place of any index
@@ -70,7 +73,7 @@ class InstallOptions:
 
 
 _Options = TypeVar("_Options", Request, Settings)
-_FIELD_OF_KEY = {"tf": "tensorflow", "assume-gpu": "assume_gpus"}
+_FIELD_OF_KEY = {"tf": "tensorflow", "assume-gpu": "assume_gpus", "extra": "extras"}
 
 
 def overlay(stored: _Options, given: _Options) -> _Options:
@@ -101,6 +104,10 @@ def merge_request(options: InstallOptions, manifest: Manifest | None) -> MergedR
             cache_dir=Path(manifest.cache_dir) if manifest.cache_dir else None,
             hooks_only=bool(manifest.hooks_only) and options.lock is None,
         )
+    hooks_only = stored.hooks_only if options.hooks_only is None else options.hooks_only
+    if hooks_only:
+        stored = dataclasses.replace(stored, request=without_packages(stored.request))
+        options = dataclasses.replace(options, without=())  # those are the other tool's to remove
     if project := options.project:
         stored = _under_project(stored, project, options)
     request = _merge(options, stored.request)
@@ -114,8 +121,14 @@ def merge_request(options: InstallOptions, manifest: Manifest | None) -> MergedR
         recipe_folders=options.recipe_folders or stored.recipe_folders,
         index_url=options.index_url or stored.index_url,
         cache_dir=options.cache_dir or stored.cache_dir,
-        hooks_only=stored.hooks_only if options.hooks_only is None else options.hooks_only,
+        hooks_only=hooks_only,
     )
+
+
+def without_packages(request: Request) -> Request:
+    """Where another tool owns the packages, an option about them is checked once, and is not remembered."""
+    lines: dict[str, Any] = dict.fromkeys(("requirements", "constraints", "project_lines"), ())
+    return replace(request, tensorflow=None, tensorboard=None, sources=Sources(), folder=None, **lines)
 
 
 def without_folder_lines(request: Request, options: InstallOptions) -> Request:
@@ -257,10 +270,10 @@ def _still_wanted(stored: Request, options: InstallOptions) -> Request:
         stored = without_gpu_options(stored)
     elif stored.target == "cpu" and (given.assume_gpus or given.settings.devices):
         stored = replace(stored, target=None)
-    return _without_packages(stored, options.lock.metadata) if options.lock else stored
+    return _under_lock(stored, options.lock.metadata) if options.lock else stored
 
 
-def _without_packages(stored: Request, lock: LockMetadata) -> Request:
+def _under_lock(stored: Request, lock: LockMetadata) -> Request:
     """A lock brings its own packages."""
     if stored.project_keys or stored.project_lines:  # after a rollback, the older lines are the project's too
         own = {*stored.requirements, *stored.constraints} - {*stored.project_lines}

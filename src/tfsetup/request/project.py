@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from tfsetup.environment.managed import ManagedProject
 from tfsetup.environment.project_venvs import find_project_file
 from tfsetup.environment.venv import Venv, choose_venv
 from tfsetup.model.errors import BadInput, Command
@@ -31,7 +32,7 @@ def read_project(file: Path, *, hooks_only: bool | None = None, with_lock: bool 
     hooks_only = table.hooks_only if hooks_only is None else hooks_only
     project = Project(
         file=file,
-        request=request_of(table, metadata, file, with_packages=not hooks_only),
+        request=request_of(table, metadata, file, hooks_only=hooks_only),
         recipe_folders=tuple(Path(os.path.abspath(file.parent / folder)) for folder in table.recipes),
         index_url=table.index_url,
         hooks_only=hooks_only,
@@ -61,6 +62,11 @@ def with_project(options: InstallOptions, folder: Path | None = None) -> Install
     if project.lock:
         project = _following_lock(project, options)
     return dataclasses.replace(options, project=project, hooks_only=project.hooks_only)
+
+
+def under_owner(options: InstallOptions, managed: ManagedProject, *, sync: bool = True) -> InstallOptions:
+    """For the venv of a uv or Poetry project."""
+    return with_project(dataclasses.replace(options, hooks_only=True, managed=managed, sync=sync), managed.folder)
 
 
 def _following_lock(project: Project, options: InstallOptions) -> Project:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 import tomli
 from msgspec.structs import replace
+from packaging.utils import canonicalize_name
 
 from tfsetup.model.errors import BadInput
 from tfsetup.model.machine import PLATFORMS
@@ -93,24 +94,24 @@ def _as_meant(key: str, value: object, file: Path) -> object:
     return str(value) if type(value) is int and key != "threads" else value
 
 
-def request_of(table: Table, project: dict[str, Any], file: Path, *, with_packages: bool = True) -> Request:
-    """`with_packages` is false where another tool installs the packages."""
-    request = _packages_of(table, project, file) if with_packages else Request()
+def request_of(table: Table, project: dict[str, Any], file: Path, *, hooks_only: bool | None = False) -> Request:
+    """Under `hooks_only`, the project's dependencies and extras are left to the tool that installs them."""
+    request = _packages_of(table, None if hooks_only else project, file)
     try:
         request = _with_options(request, table)
     except BadInput as error:
         message = re.sub(r"--([a-z-]+)", r"`\1`", error.message)
         raise BadInput(error.code, f"{file}, [tool.tfsetup]: {message}", error.steps) from None
     keys = tuple(msgspec.to_builtins(table)) + (("sources",) if request.sources != Sources() else ())
-    request = replace(request, project_keys=keys, project_lines=request.requirements + request.constraints)
-    return request if with_packages else replace(request, tensorflow=None, python=None)
+    extras = tuple(map(canonicalize_name, table.extra)) if hooks_only else ()
+    return replace(request, project_keys=keys, project_lines=request.requirements + request.constraints, extras=extras)
 
 
-def _packages_of(table: Table, project: dict[str, Any], file: Path) -> Request:
-    wanted = RequirementList(table.extra)
+def _packages_of(table: Table, project: dict[str, Any] | None, file: Path) -> Request:
+    wanted = RequirementList(() if project is None else table.extra)
     # Dynamic dependencies come with the editable project, or from the requirements files.
-    is_dynamic = "dependencies" in str(project.get("dynamic"))
-    if file.exists() and not (is_dynamic and (table.editable or table.requirements)):
+    is_dynamic = "dependencies" in str((project or {}).get("dynamic"))
+    if project is not None and file.exists() and not (is_dynamic and (table.editable or table.requirements)):
         wanted.add_file(file)
     for name in table.requirements:
         wanted.add_file(file.parent / name)

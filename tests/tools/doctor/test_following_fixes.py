@@ -48,6 +48,9 @@ def follow_refusal(arguments, met=()):
     assert not met or error.exit_code != 2, f"{arguments} was advised, and is bad input: {error.message}"
     assert len(met) < 4, f"{arguments} is the fourth obstacle in a row"
     again = commands_of([step for step in error.steps if isinstance(step, RetryWith)], arguments)
+    for command in again:
+        options = [word for word in command.arguments if word.startswith("--")]
+        assert len(options) == len(set(options)), f"{command.arguments} repeats an option"
     return sum(1 + follow_refusal(command.arguments, (*met, error.message)) for command in again)
 
 
@@ -69,6 +72,20 @@ def test_an_option_that_has_to_go_takes_its_value_with_it():
     step = RetryWith("", ("--cpu",), without=("--gpu", "--devices", "--assume-gpu"))
     (command,) = commands_of(["text", step], ["install", "--gpu", "pandas", "--devices", "0", "--assume-gpu=T4"])
     assert command == Command("", ("install", "pandas", "--cpu"))
+
+
+@pytest.mark.parametrize(
+    ("typed", "options", "advised"),
+    [
+        ("install --tf 2.4 --no-verify", "--tf 2.22", "install --no-verify --tf 2.22"),
+        ("install --tf=2.4 --python 3.7 a", "--tf 2.22 --python 3.12", "install a --tf 2.22 --python 3.12"),
+        ("install --kernel --hooks-only", "--no-hooks-only", "install --kernel --no-hooks-only"),
+        ("doctor --fix --venv a --yes", "--cpu", "install --venv a --cpu"),
+    ],
+)
+def test_an_advised_command_has_each_option_once_and_only_its_own(typed, options, advised):
+    (command,) = commands_of([RetryWith("", tuple(options.split()))], typed.split())
+    assert list(command.arguments) == advised.split()
 
 
 def test_every_tfsetup_command_in_the_catalogue_exists():

@@ -40,7 +40,7 @@ from tfsetup.environment.venv import (
     other_project_of_active_venv,
 )
 from tfsetup.install.candidate import Outcome
-from tfsetup.install.guards import check_target, unnamed_target
+from tfsetup.install.guards import check_target, check_unnamed_target
 from tfsetup.model.hints import Scan
 from tfsetup.model.proof import Trial
 from tfsetup.model.records import AttemptRecord
@@ -112,9 +112,10 @@ def command(
 
         refuse_together({"--check": True, "--dry-run": dry_run})
         parse_check(check)
-    venv = where.chosen_venv()
+    usual = where.chosen_venv()
+    venv, managed = (usual, None) if lock or bundle else where.managed_venv(usual, hooks_only)
     with offering_to_loosen(wanted, where):
-        options = sources.applied_to(read_options(wanted, settings, where))
+        options = sources.applied_to(read_options(wanted, settings, where, managed))
     options = dataclasses.replace(
         options, hooks_only=hooks_only, verify=not no_verify, retry=not no_retry, kernel=kernel, check=check
     )
@@ -125,9 +126,9 @@ def command(
 
         options = with_bundle(options, bundle, venv, dry_run=dry_run)
     else:
-        venv, options = in_project(venv, options, where)
+        venv, options = in_project(venv, options, where, managed)
     if where.venv is None:
-        venv = unnamed_target(venv, options, where.project)
+        check_unnamed_target(venv, options, where.project)
     if kernel:
         from tfsetup.environment.jupyter import kernel_id
 
@@ -144,10 +145,14 @@ def command(
     with showing_progress() as progress:
         if where.venv is None and where.project is None and (other := other_project_of_active_venv()):
             progress.warn(f"The active venv belongs to the project in {other}, so {venv.root} is used.")
+        elif managed and usual.exists and usual != venv:
+            progress.warn(f"{managed.name} keeps this project's packages in {venv.root}, so {usual.root} is not used.")
         with offering_to_loosen(wanted, where):
             outcome = run_install(venv, options, machine, progress, dry_run=dry_run)
     show = _show_preview if dry_run else functools.partial(_show, is_new=is_new, is_named=bool(where.venv))
     fate = "was left as it was" if outcome.kept_old_venv else "is kept for inspection, marked as failed"
+    if managed and options.sync:
+        fate = f"has the packages that {managed.name} installed, and nothing new from tfsetup"
     finish_install(outcome, Result, lambda: show(outcome), as_json=as_json, fate=fate)
 
 

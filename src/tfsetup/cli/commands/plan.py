@@ -1,3 +1,4 @@
+import dataclasses
 from enum import Enum
 from typing import Annotated
 
@@ -46,10 +47,13 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Say what `install` would do and why. Needs no network and changes nothing."""
-    venv = where.chosen_venv()
-    venv, options = in_project(venv, read_options(wanted.with_packages(packages), settings, where), where)
+    # The pins are for a project to take over, so its present lock has no say about them.
+    hooks_only = False if format_ is Format.REQUIREMENTS else None
+    venv, managed = where.managed_venv(where.chosen_venv(), hooks_only)
+    options = read_options(wanted.with_packages(packages), settings, where, managed)
+    venv, options = in_project(venv, dataclasses.replace(options, hooks_only=hooks_only), where, managed)
     # For a machine from a file, ignore the venv in this folder unless the user named it.
-    state = VenvState(venv) if options.machines and where.venv is None else read_state(venv)
+    state = VenvState(None if managed else venv) if options.machines and where.venv is None else read_state(venv)
     plan = placed_in(_with_caveats(first_plan(inputs_for_any_machine(options, state))), venv)
     show = _show_requirements if format_ is Format.REQUIREMENTS else _show
     finish(plan, lambda: show(plan), as_json=as_json)

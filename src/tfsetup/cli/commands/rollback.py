@@ -66,7 +66,10 @@ def _show(outcome: Outcome, dry_run: bool) -> None:
         return
     say()
     say_prose(_VERDICTS.get(outcome.state, "Not verified. To run the checks: tfsetup verify"))
+    manifest = outcome.venv.require_manifest()
+    request = manifest.request
+    if manifest.hooks_only:
+        return
     say("A second rollback undoes this one.")
-    request = outcome.venv.require_manifest().request
     if request.project_keys or request.project_lines:
         say_prose("The next `tfsetup install` follows the project again. To stay here, undo the change there too.")

@@ -21,11 +21,13 @@ from tfsetup.environment.ptx_patch import set_patch
 from tfsetup.environment.records import remove_packages
 from tfsetup.environment.state import VenvState, read_state
 from tfsetup.environment.transaction import Transaction
-from tfsetup.environment.venv import Venv, require_venv
+from tfsetup.environment.venv import Venv, owner_of, require_venv
 from tfsetup.install import interpreter
 from tfsetup.install.sync import restore_shared_files
-from tfsetup.model.errors import BadInput, Command, NothingFits
+from tfsetup.model.base import minor_of
+from tfsetup.model.errors import BadInput, Command, NothingFits, Step
 from tfsetup.model.progress import Progress
+from tfsetup.model.records import Manifest
 from tfsetup.model.request import Request
 from tfsetup.model.requirement import in_short
 from tfsetup.packages.indexes import IndexSettings
@@ -34,20 +36,17 @@ from tfsetup.packages.lock import read_lock
 from tfsetup.packages.ownership import is_tfsetups, needed_by
 from tfsetup.packages.uv import Uv
 from tfsetup.request.options import InstallOptions
+from tfsetup.request.project import under_owner
 
 
 def find_previous(venv: Venv, progress: Progress) -> Previous | None:
-    """Raises if there is nothing to go back to. Returns None if an older tfsetup kept only a lock."""
+    """Raises if there is nothing to go back to. Returns None if there is only a lock, or another tool's release."""
     require_venv(venv)
     Transaction(venv).recover_if_needed(progress)  # an interrupted change is the one to undo
     previous = read_previous(venv)
     manifest = venv.read_manifest() if previous and previous.manifest else venv.require_manifest()
     if manifest and manifest.hooks_only:
-        raise BadInput(
-            "nothing-to-roll-back",
-            f"another tool manages the packages of {venv.root}",
-            "Restore that tool's earlier lock, and sync.",
-        )
+        return None
     if previous is None and not venv.previous_lock_file.exists():
         raise BadInput(
             "nothing-to-roll-back",
@@ -63,6 +62,8 @@ def find_previous(venv: Venv, progress: Progress) -> Previous | None:
 
 def rollback_options(venv: Venv, options: InstallOptions, previous: Previous | None) -> InstallOptions:
     """An install from the lock that the last change kept."""
+    if previous is None and (manifest := venv.require_manifest()).hooks_only:
+        return _for_earlier_release(venv, manifest, options)
     python = _earlier_python(previous) if previous and previous.python != venv.python_version else None
     options = dataclasses.replace(options, lock=read_lock(venv.previous_lock_file), rollback=True)
     if previous is None or previous.manifest is None or venv.read_manifest():
@@ -82,6 +83,24 @@ def rollback_options(venv: Venv, options: InstallOptions, previous: Previous | N
         recipe_folders=tuple(map(Path, earlier.recipe_folders)),
         index_url=options.index_url or earlier.index_url,
     )
+
+
+def _for_earlier_release(venv: Venv, manifest: Manifest, options: InstallOptions) -> InstallOptions:
+    """Another tool owns the packages. So this install names that tool's command, or follows it with the stack."""
+    managed, state = owner_of(venv), read_state(venv)
+    installed, earlier = state.installed_release, manifest.earlier_release
+    if installed not in (earlier, manifest.plan.tensorflow):  # the tool has moved it since the last install
+        earlier = manifest.plan.tensorflow
+    if earlier is None:
+        steps: list[Step] = [Command("To remove what tfsetup added", ("uninstall", "--venv", str(venv.root)))]
+        if managed:
+            lower = f"{state.builds[0].name}<{minor_of(str(installed))}"
+            steps.insert(0, managed.command("To take the release before", "add", lower))
+            steps.append(f"For other packages, restore {managed.lock_file.name} from version control, and install.")
+        message = f"{venv.root} has had no other TensorFlow since tfsetup first saw it"
+        raise BadInput("nothing-to-roll-back", f"{message}\nAnother tool changes its packages.", steps)
+    options = dataclasses.replace(options, request=Request(tensorflow=f"=={earlier}"))
+    return under_owner(options, managed) if managed else options
 
 
 def _earlier_python(previous: Previous) -> str:

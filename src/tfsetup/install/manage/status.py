@@ -10,11 +10,13 @@ from msgspec.structs import asdict
 from tfsetup.accelerators.known import accelerator_of
 from tfsetup.environment.displacement import lost_python, moved_from
 from tfsetup.environment.hooks import STARTUP_MODULE
+from tfsetup.environment.managed import ManagedProject
 from tfsetup.environment.previous import read_previous
+from tfsetup.environment.project_venvs import FILE_NAME
 from tfsetup.environment.ptx_patch import is_patched
 from tfsetup.environment.state import VenvState, library_folder, read_state, recorded_entries
 from tfsetup.environment.transaction import Transaction
-from tfsetup.environment.venv import Venv, require_venv
+from tfsetup.environment.venv import Venv, owner_of, require_venv
 from tfsetup.install.manage.gpu_drift import gpu_drift
 from tfsetup.model.base import Value, minor_of
 from tfsetup.model.errors import BadInput
@@ -28,7 +30,7 @@ from tfsetup.packages.installed import Package, versions_of
 from tfsetup.packages.lock import not_among, read_lock
 from tfsetup.packages.ownership import fault_of
 from tfsetup.packages.project_lock import Variant
-from tfsetup.request.options import InstallOptions, Project, merge_request, storable
+from tfsetup.request.options import InstallOptions, Project, merge_request, storable, without_packages
 from tfsetup.request.project import find_project, venv_of
 
 _KEYS = {"tensorflow": "tf", "assume_gpus": "assume-gpu"}
@@ -52,9 +54,11 @@ class Status(Value, frozen=True):
 
 
 def read_status(named: Path | None) -> Status:
-    project = find_project()
-    venv = venv_of(project, named)
+    venv = venv_of(find_project(with_lock=False), named)
     require_venv(venv)
+    managed = owner_of(venv)
+    managed = None if managed and managed.is_overruled else managed
+    project = find_project(managed.folder, hooks_only=True) if managed else find_project()
     state = read_state(venv)
     if state.manifest is None and state.installed_release:
         return Status(venv.root, state.installed_release, None, venv.python_version, "unmanaged")
@@ -64,7 +68,9 @@ def read_status(named: Path | None) -> Status:
     of_gpus, gpu_options = gpu_drift(manifest)
     drift += of_gpus
     install += gpu_options
-    if project:
+    if managed:
+        drift += _managed_drift(managed, state, manifest)
+    if project and (manifest.hooks_only or not managed):
         project_drift, is_lock_stale = _project_drift(project, venv, manifest)
         drift += project_drift
         install = f"tfsetup lock && {install}" if is_lock_stale else install
@@ -79,8 +85,8 @@ def read_status(named: Path | None) -> Status:
         gpus=tuple(map(gpu_name, manifest.plan.gpus)),
         stack=manifest.plan.cuda.name if manifest.plan.cuda else None,
         other_packages=() if manifest.hooks_only else tuple(sorted(state.packages.keys() - manifest.installed.keys())),
-        previous=None if manifest.hooks_only else _previous_release(venv),
-        project=project.file if project else None,
+        previous=manifest.earlier_release if manifest.hooks_only else _previous_release(venv),
+        project=project.file if project else managed.folder / FILE_NAME if managed else None,
         patched=is_patched(state.packages),
     )
 
@@ -161,6 +167,18 @@ def _patch_drift(state: VenvState, manifest: Manifest) -> Iterator[str]:
         yield "TensorFlow's library has lost the correction that this GPU needs."
 
 
+def _managed_drift(managed: ManagedProject, state: VenvState, manifest: Manifest) -> Iterator[str]:
+    from tfsetup.request.managed import ManagedFiles
+
+    if not manifest.hooks_only:
+        yield f"tfsetup installed the packages, and `{managed.tool} sync` would undo that."
+        return
+    locked = ManagedFiles(managed, manifest.request.extras).synced(manifest.plan.platform, str(state.python))
+    versions = versions_of(state.packages)
+    if names := [each.name for each in locked if each.is_from_index and versions.get(each.name) != each.version]:
+        yield f"The venv lacks what {managed.lock_file.name} has of {in_short(names)}."
+
+
 def _project_drift(project: Project, venv: Venv, manifest: Manifest) -> tuple[list[str], bool]:
     """How the venv differs from its project, and whether the project's lock is stale."""
     from tfsetup.request.locked import changes_since_lock, under_lock  # only a project needs this import
@@ -191,6 +209,7 @@ def _lock_drift(project: Project, venv: Venv, manifest: Manifest) -> Iterator[st
 
 def _changed_keys(project: Project, manifest: Manifest) -> list[str]:
     merged = merge_request(InstallOptions(project=project), manifest).request
+    merged = without_packages(merged) if manifest.hooks_only else merged
     old, new = (asdict(request) | asdict(request.settings) for request in (manifest.request, storable(merged)))
     keys = [name for name in new if name not in _NOT_COMPARED and (new[name] or None) != (old[name] or None)]
     if "tensorboard" in keys and new["tensorboard"] is None:  # a venv keeps it unless the project says no

@@ -49,6 +49,7 @@ Dependencies = dict[str, str | Dependency | list[Dependency]]
 
 
 class Group(msgspec.Struct):
+    optional: bool = False
     dependencies: Dependencies = {}
 
 

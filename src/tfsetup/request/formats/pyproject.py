@@ -1,6 +1,7 @@
 """pyproject.toml: the [project] table with uv's sources, dependency groups, or Poetry's table."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -102,6 +103,32 @@ def read_own_sources(path: Path) -> Declared:
     # uv follows its own sources to a URL or a path by itself.
     ties = [tie for tie in ties if tie.kind != "url" or tie.package not in dict(uv.sources_for(()))]
     return Declared(ties=ties, index_order=[*(poetry.index_order or uv.index_order), DEFAULT_INDEX])
+
+
+@dataclass(frozen=True)
+class Declarations:
+    """What a project asks of uv or Poetry. That tool follows the sources itself."""
+
+    python: str
+    lines: list[str]
+    optional: dict[str, list[str]]  # by extra or group
+    extras: set[str]  # the others in `optional` are groups
+    optional_groups: set[str]  # those that Poetry leaves out unasked
+
+
+def read_declarations(path: Path) -> Declarations:
+    document = convert(parse_toml(path, "project file", FIX), _Pyproject, path)
+    project, poetry = document.project, document.tool.poetry
+    try:
+        return Declarations(
+            python=",".join(filter(None, (project.requires_python, poetry.python))),
+            lines=project.dependencies or poetry.lines(),
+            optional=_optional_lines(document, read_uv_table(document.tool.uv, path, strict=False)),
+            extras=set(map(canonicalize_name, (*project.optional_dependencies, *poetry.extras))),
+            optional_groups={canonicalize_name(name) for name, group in poetry.group.items() if group.optional},
+        )
+    except ValueError as error:
+        raise malformed(path, str(error)) from None
 
 
 def _read_document(path: Path) -> _Pyproject:

@@ -13,7 +13,7 @@ from pathlib import Path
 from tfsetup.environment.base import Environment, ForeignPython
 from tfsetup.environment.state import stack_packages
 from tfsetup.environment.venv import Venv, choose_venv, require_venv, venv_at
-from tfsetup.install.guards import check_no_project_owns, check_not_own_venv
+from tfsetup.install.guards import check_not_own_venv
 from tfsetup.model.errors import BadInput, Command
 from tfsetup.model.requirement import TENSORFLOW_BUILDS
 from tfsetup.packages.installed import Package, read_packages
@@ -61,8 +61,6 @@ def choose_venv_to_repair(folder: Path | None, python: str | None) -> Venv:
         target = choose_venv(None)  # not one that was only found on PATH, which may be tfsetup's own
         require_venv(target)
         check_not_own_venv(target)
-        if not target.manifest_file.exists():
-            check_no_project_owns(target)
     return target
 
 

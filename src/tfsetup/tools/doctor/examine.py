@@ -148,6 +148,7 @@ def _check_packages(context: Context, findings: list[Finding]) -> None:
     findings += packages.check_files(context)
     findings += packages.check_versions(context)
     findings += packages.check_add_ons(context)
+    findings += packages.check_tensorboard(context)
     findings += packages.check_stack(context)
     findings += user_config.check_keras_settings(context)
     findings += user_config.check_hook(context)

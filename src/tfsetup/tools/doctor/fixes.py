@@ -9,11 +9,14 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from tfsetup.environment.base import Environment
+from tfsetup.environment.managed import ManagedProject, find_managed_project
+from tfsetup.environment.venv import owner_of
 from tfsetup.model.errors import PIP, TFSETUP, CheckFailed, Command, Step, fix_text
 from tfsetup.model.findings import REPAIR, catalogue, is_repairable
 from tfsetup.model.plan import Plan
 from tfsetup.model.report import Finding
 from tfsetup.model.request import Request
+from tfsetup.model.requirement import name_of, parse_named
 from tfsetup.system.quoting import command_line
 from tfsetup.system.templates import fill, placeholders_in
 
@@ -62,7 +65,9 @@ def root_cause_error(
 
 def _steps(found: Finding, target: Environment | None, repair_was_tried: bool) -> list[Step]:
     commands = [command for command in map(_completed, found.commands) if command]
-    if target is None:
+    if managed := _owner(target):
+        commands = _through_the_tool(commands, managed, repair_was_tried)
+    elif target is None:
         commands = _for_a_log(commands)
     elif target.is_changeable:
         commands = _after_a_repair(commands) if repair_was_tried else _for_a_venv(commands)
@@ -93,6 +98,22 @@ def _for_a_log(commands: list[Command]) -> list[Command]:
     """`doctor --fix` repairs only what it finds itself, so a command that names the change is more reliable."""
     others = [command for command in commands if not _is_repair(command)]
     return others if any(command.program == TFSETUP for command in others) else commands
+
+
+def _owner(target: Environment | None) -> ManagedProject | None:
+    managed = owner_of(target) if target else find_managed_project(Path.cwd())
+    return None if managed and managed.is_overruled else managed
+
+
+def _through_the_tool(commands: list[Command], managed: ManagedProject, repair_was_tried: bool) -> list[Command]:
+    """The next sync would undo what pip does. tfsetup's commands stay, since each says what the project lacks."""
+    ours = [command for command in commands if command.program != PIP]
+    ours = _after_a_repair(ours) if repair_was_tried else ours
+    installs = (each.arguments[1:] for each in commands if each.program == PIP and each.arguments[0] == "install")
+    # Only tfsetup's own command knows which release, and which stack, suits this machine.
+    plain = (lines for lines in installs if all(map(parse_named, lines)) and "tensorflow" not in map(name_of, lines))
+    added = [managed.command(f"With {managed.name}", "add", *lines) for lines in plain]
+    return [*added, *ours]
 
 
 def _for_a_venv(commands: list[Command]) -> list[Command]:

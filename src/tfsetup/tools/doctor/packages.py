@@ -13,6 +13,7 @@ from packaging.version import Version
 
 from tfsetup.accelerators.cuda.wheels import sharing_problems
 from tfsetup.accelerators.known import CUDA
+from tfsetup.environment.venv import owner_of
 from tfsetup.model.base import Strict
 from tfsetup.model.codes import stored_code
 from tfsetup.model.errors import PIP, Command
@@ -120,6 +121,13 @@ def check_add_ons(context: Context) -> Iterator[Finding]:
                 has = f"{package} is installed" if package else f"{name} is not installed"
                 seen = f"{has}, and {installed[add_on.package]} needs {name}{versions}: {add_on.reason.rstrip('.')}."
                 yield finding("add-on-needs-another-version", seen, fix=installing([name + versions]))
+
+
+def check_tensorboard(context: Context) -> Iterator[Finding]:
+    """A venv of tfsetup's has it unless the user said no. In a uv or Poetry project, nobody has been asked."""
+    is_separate = context.recipe and context.recipe.offers("tensorboard", context.machine.platform, context.python)
+    if is_separate and context.inventory.get("tensorboard") is None and owner_of(context.target):
+        yield finding("tensorboard-missing", f"The project has {context.tensorflow} alone.", severity="warning")
 
 
 def _declared_constraints(context: Context) -> Iterator[Constraint]:

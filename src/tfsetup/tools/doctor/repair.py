@@ -5,7 +5,7 @@ import dataclasses
 from msgspec.structs import replace
 
 from tfsetup.accelerators.known import CUDA, METAL, accelerator_of
-from tfsetup.environment.venv import Venv
+from tfsetup.environment.venv import Venv, owner_of
 from tfsetup.install.candidate import Outcome
 from tfsetup.install.workflow import install, preview
 from tfsetup.model.base import minor_of
@@ -14,6 +14,7 @@ from tfsetup.model.findings import has_error, is_repairable
 from tfsetup.model.progress import Progress
 from tfsetup.model.request import Request
 from tfsetup.request.options import InstallOptions, merge_request
+from tfsetup.request.project import under_owner
 from tfsetup.tools.doctor.context import Context
 from tfsetup.tools.doctor.examine import Examination, examine, explain_failure
 
@@ -22,7 +23,8 @@ def propose_repair(
     exam: Examination, venv: Venv, options: InstallOptions, progress: Progress
 ) -> tuple[InstallOptions, Outcome] | None:
     """The repair's options, and what they would change. None if no change to the packages or hooks would help."""
-    repair = _repair_options(exam, options)
+    managed = owner_of(venv)
+    repair = _repair_options(exam, under_owner(options, managed) if managed and not managed.is_overruled else options)
     if repair is None:
         return None
     planned = preview(venv, repair, exam.machine, progress)

@@ -11,7 +11,7 @@ import tomlkit
 import tomlkit.items
 from msgspec.structs import asdict, replace
 
-from tfsetup.environment.project_venvs import find_managed_project
+from tfsetup.environment.managed import find_managed_project, tool_configured_in
 from tfsetup.environment.state import VenvState, read_state
 from tfsetup.environment.transaction import Transaction
 from tfsetup.environment.venv import Venv
@@ -24,12 +24,15 @@ from tfsetup.model.request import Request
 from tfsetup.model.requirement import FILE_URL, TENSORFLOW_BUILDS, brings_keras_3, name_of, path_of
 from tfsetup.request.project import read_project
 from tfsetup.request.project_table import parse_table, request_of
+from tfsetup.request.values import parse_release
 from tfsetup.system.files import exclusively, guess_encoding, read_input, read_user_text, write_by_rename
+from tfsetup.system.quoting import command_line
 from tfsetup.system.trees import OWN_PREFIX
 from tfsetup.tools.project.found import found_values
 
 Values = dict[str, Any]  # by the table's keys
 _LISTS_THAT_GROW = ("with", "requirements", "editable", "extra", "recipes")
+_ABOUT_PACKAGES = ("tf", "python", "with", "requirements", "editable", "extra", "tensorboard", "legacy-keras", "keras")
 _INSTALLERS = ("pip", "setuptools", "wheel", "uv", "tfsetup")
 _LONGEST_INLINE_LIST = 60
 
@@ -73,19 +76,37 @@ def _init_project(file: Path, given: Values, request: Request, venv: Venv) -> In
         write_by_rename(Path(os.path.realpath(file)), _with_line_ends_of(saved, new_text))
     if state.manifest:
         _hand_over(venv, file)
+    notes += _not_binding(_table_in(new_text), file.parent)
     return Initialised(file, new_text != text, _table_in(new_text), tuple(notes))
 
 
 def _with_defaults(given: Values, request: Request, folder: Path, state: VenvState) -> tuple[Values, list[str]]:
     """What a new table takes from the folder, with notes."""
-    if "hooks-only" not in given and (managed := find_managed_project([folder])):
-        return given | {"hooks-only": True}, [f"{managed.tool} goes on installing and locking the packages."]
+    if "hooks-only" not in given and (managed := find_managed_project(folder)) and managed.folder == folder:
+        return given | {"hooks-only": True}, [f"{managed.name} goes on installing and locking the packages."]
     if given.get("hooks-only"):
         return given, []
     found, notes = found_values(folder, state, request, tuple(folder / name for name in given.get("recipes", ())))
     if added := [as_written(line, folder) for line in found.pop("with", ()) if line not in request.requirements]:
         given = given | {"with": [*added, *given.get("with", ())]}
     return found | given, notes
+
+
+def _not_binding(table: Values, folder: Path) -> list[str]:
+    """uv and Poetry do not read the table."""
+    managed, keys = find_managed_project(folder), [f"`{key}`" for key in _ABOUT_PACKAGES if table.get(key)]
+    tool = managed.tool if managed and managed.folder == folder else tool_configured_in(folder)
+    if not (tool and keys):
+        return []
+    release = parse_release(str(table["tf"])) if "tf" in table else ""
+    lines = [*([f"tensorflow{release}"] if release else []), *table.get("with", ())]
+    note = f"{', '.join(keys)} {'does' if len(keys) == 1 else 'do'} not bind {tool}, which does not read this table."
+    if managed:
+        note += " `tfsetup install` fails until the project's dependencies agree."
+    else:
+        note += f" `{tool} sync` would undo what tfsetup installs."
+    command = command_line([managed.program if managed else tool, "add", *lines])
+    return [f"{note}\nTo bind {tool} too:  {command}" if lines else note]
 
 
 def _read_as_saved(file: Path) -> str:
@@ -116,7 +137,7 @@ def _table_in(text: str) -> Values:
 def _request_in(text: str, file: Path) -> Request:
     table, metadata = parse_table(text, file)
     assert table is not None
-    return request_of(table, metadata, file, with_packages=not table.hooks_only)
+    return request_of(table, metadata, file, hooks_only=table.hooks_only)
 
 
 def _with_values(text: str, values: Values, file: Path) -> str:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from packaging.utils import canonicalize_name
 
 from tfsetup.detect.machine import detect_machine
+from tfsetup.environment.managed import find_managed_project
 from tfsetup.model.base import Value, numbers, span
 from tfsetup.model.errors import BadInput, Command, TfsetupError
 from tfsetup.model.plan import Backend
@@ -46,7 +47,9 @@ def require_project() -> Project:
         raise BadInput("no-project", message, Command("Write that table", ("init",)))
     if project.hooks_only:
         message = f"{project.file} has hooks-only = true, so another tool locks its packages"
-        raise BadInput("usage", message, "Run `uv lock` or `poetry lock`, or remove that line.")
+        managed = find_managed_project(project.file.parent)
+        own = Command("Give the packages to tfsetup", ("init", "--no-hooks-only"))
+        raise BadInput("usage", message, [managed.command(f"With {managed.name}", "lock")] if managed else [own])
     return project
 
 

@@ -1,0 +1,146 @@
+"""A project whose packages uv or Poetry manages: how it is recognised, where its venv is, and how its tool is run."""
+
+import fnmatch
+import os
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from uv import find_uv_bin
+
+from tfsetup.environment.project_venvs import FILE_NAME, is_home_or_root, is_project_folder
+from tfsetup.model.errors import BadInput, Command
+from tfsetup.system import process
+from tfsetup.system.files import parse_toml
+
+Tool = Literal["uv", "poetry"]
+_SECONDS_FOR_POETRY = 60
+_NAME_ANOTHER_PLACE = ("VIRTUAL_ENV", "UV_PROJECT", "UV_WORKING_DIR")
+_poetry_venvs: dict[tuple[Path, str | None], Path | None] = {}  # Poetry takes over a second to answer
+
+
+@dataclass(frozen=True)
+class ManagedProject:
+    tool: Tool
+    folder: Path
+    root: Path  # the lock's folder. It is another one for a member of a uv workspace
+
+    @property
+    def name(self) -> str:
+        return "uv" if self.tool == "uv" else "Poetry"
+
+    @property
+    def lock_file(self) -> Path:
+        return self.root / f"{self.tool}.lock"
+
+    @property
+    def program(self) -> str:
+        """As the user would type it."""
+        return uv_program() if self.tool == "uv" else poetry_program() or "poetry"
+
+    @property
+    def is_overruled(self) -> bool:
+        """Whether the project says in so many words that tfsetup installs its packages."""
+        return _at(_document_in(self.folder), "tool", "tfsetup", "hooks-only") is False
+
+    def command(self, purpose: str, verb: str, *arguments: str) -> Command:
+        """A command of the tool that works from the working folder."""
+        is_here = find_managed_project(Path.cwd()) == self
+        place = () if is_here else ("--project" if self.tool == "uv" else "--directory", str(self.folder))
+        return Command(purpose, (*verb.split(), *place, *arguments), (self.program,))
+
+    def environment(self, changes: Mapping[str, str] | None = None) -> dict[str, str]:
+        """The user's own, so that the tool acts as if they had run it."""
+        env = {name: value for name, value in os.environ.items() if name not in _NAME_ANOTHER_PLACE}
+        return {**env, "NO_COLOR": "1", "UV_NO_WRAP": "1", **(changes or {})}
+
+    def find_venv(self, active: str | None = None, *, ask_again: bool = False) -> Path:
+        """Where the tool keeps the venv, or `.venv` while Poetry has none. Poetry may take the `active` one."""
+        if self.tool == "uv":
+            return self.root / (os.environ.get("UV_PROJECT_ENVIRONMENT") or ".venv")
+        if (self.root / ".venv/pyvenv.cfg").is_file():
+            return self.root / ".venv"
+        if ask_again or (self.root, active) not in _poetry_venvs:
+            env = self.environment({"VIRTUAL_ENV": active} if active else {})
+            command = [self.program, "env", "info", "--path"]
+            asked = process.run(command, cwd=self.root, env=env, timeout=_SECONDS_FOR_POETRY)
+            _poetry_venvs[self.root, active] = Path(asked.stdout.splitlines()[-1]) if asked.ok else None
+        return _poetry_venvs[self.root, active] or self.root / ".venv"
+
+
+def uv_program() -> str:
+    """The user's own uv wrote the lock, so tfsetup's is only for a machine that has none."""
+    return "uv" if shutil.which("uv") else find_uv_bin()
+
+
+def poetry_program() -> str | None:
+    """pipx and `uv tool` put it into a folder that is often not on PATH until the next login."""
+    if shutil.which("poetry"):
+        return "poetry"
+    folders = [os.environ.get(name) for name in ("UV_TOOL_BIN_DIR", "PIPX_BIN_DIR", "XDG_BIN_HOME")]
+    return shutil.which("poetry", path=os.pathsep.join([*filter(None, folders), os.path.expanduser("~/.local/bin")]))
+
+
+def find_managed_project(start: Path) -> ManagedProject | None:
+    """The nearest project, if uv or Poetry manages it."""
+    for folder in (start, *start.parents):
+        if folder != start and is_home_or_root(folder):
+            break
+        if project := _project_in(folder):
+            return project
+        if is_project_folder(folder) or os.path.lexists(folder / ".venv"):
+            break
+    return None
+
+
+def _project_in(folder: Path) -> ManagedProject | None:
+    document = _document_in(folder)
+    is_uvs = _at(document, "tool", "uv", "managed")
+    if is_uvs is not False and os.path.isfile(folder / "uv.lock"):
+        return ManagedProject("uv", folder, folder)
+    if os.path.isfile(folder / "poetry.lock"):
+        return ManagedProject("poetry", folder, folder)
+    if is_uvs is False or not document:
+        return None
+    root = next((parent for parent in folder.parents if _has_member(parent, folder)), folder)
+    # A table that does not say `hooks-only` has given the packages to tfsetup, for as long as uv has no lock.
+    table = _at(document, "tool", "tfsetup")
+    is_tfsetups = table is not None and not _at(table, "hooks-only")
+    is_made_by_uv = is_uvs or _at(document, "build-system", "build-backend") == "uv_build"
+    if os.path.isfile(root / "uv.lock") or (is_made_by_uv and not is_tfsetups):
+        return ManagedProject("uv", folder, root)
+    return None
+
+
+def tool_configured_in(folder: Path) -> Tool | None:
+    """For a project with no lock: the tool that someone may yet run there."""
+    document = _document_in(folder)
+    if _at(document, "tool", "uv") is not None or _at(document, "build-system", "build-backend") == "uv_build":
+        return "uv"
+    return "poetry" if "poetry" in str(_at(document, "build-system", "build-backend")) else None
+
+
+def _has_member(root: Path, folder: Path) -> bool:
+    workspace, path = _at(_document_in(root), "tool", "uv", "workspace"), folder.relative_to(root).as_posix()
+
+    def lists(key: str) -> bool:
+        patterns = _at(workspace, key)
+        return isinstance(patterns, list) and any(fnmatch.fnmatch(path, str(each).strip("./")) for each in patterns)
+
+    return lists("members") and not lists("exclude")
+
+
+def _document_in(folder: Path) -> dict[str, Any]:
+    """Empty if it cannot be read. Whoever needs the file says what is wrong with it."""
+    try:
+        return parse_toml(folder / FILE_NAME, "project file", "") if os.path.isfile(folder / FILE_NAME) else {}
+    except BadInput:
+        return {}
+
+
+def _at(table: Any, *keys: str) -> Any:
+    for key in keys:
+        table = table.get(key) if isinstance(table, dict) else None
+    return table
