@@ -212,6 +212,13 @@ def test_a_python_is_chosen_that_the_locked_tensorflow_has_a_wheel_for(managed, 
     assert tiny.python("import tensorflow; print(tensorflow.__version__)") == "3.1.1"
 
 
+def test_a_python_is_chosen_for_which_the_lock_keeps_within_the_limits(uv_project, tiny):
+    other = "3.10" if PYTHON != "3.10" else "3.11"
+    tiny.env["UV_PYTHON_SEARCH_PATH"] = f"{tiny.env['UV_PYTHON_SEARCH_PATH']}:{require_python(other).parent}"
+    lines = [f"numpy==3.0; python_version == '{PYTHON}'", f"numpy==2.0; python_version != '{PYTHON}'"]
+    assert uv_project.write("tensorflow", *lines, python=">=3.10").install()["plan"]["python"] == other
+
+
 def test_a_venv_that_uv_would_replace_is_left_to_the_user(uv_project, tiny):
     uv_project.write("tensorflow", "numpy<3", python=">=3.9").install()
     (tiny.venv / "notes.txt").write_text("mine")

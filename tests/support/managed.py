@@ -78,7 +78,8 @@ class Managed:
         self.file.write_text(tomli_w.dumps(document))
         if locked:
             self.by_tool("lock")
-            shutil.rmtree(self.tiny.root / "poetry/cache/virtualenvs", ignore_errors=True)  # locking makes a venv
+        if self.tiny.venv.name == ".venv":  # Poetry's locking makes a venv, which a clone lacks
+            shutil.rmtree(self.tiny.root / "poetry/cache/virtualenvs", ignore_errors=True)
         return self
 
     def set_table(self, **keys):

@@ -74,8 +74,9 @@ class Image:
         enter = 'mount -t proc -o ro proc "$0/proc" && exec chroot "$0" env -i PATH=/usr/bin "$@"'
         command = ["unshare", "--mount", "sh", "-c", enter, self.root, f"PIP_INDEX_URL={index_url}"]
         (self.root / "ahead.sh").write_text(script)
-        run(*command, "sh", "/ahead.sh", "image", timeout=_SECONDS_TO_BUILD)
-        run(*command, "rm", "-rf", "/ahead.sh", "/opt/venv", "/root/.cache")
+        run(*command, "sh", "/ahead.sh", "step", timeout=_SECONDS_TO_BUILD)
+        traces = ["/ahead.sh", "/opt/venv", "/root/.cache", "/var/lib/tfsetup", "/var/log/tfsetup-provision.log"]
+        run(*command, "rm", "-rf", *traces)
 
     def pack(self):
         run(require("mkfs.ext4"), "-q", "-E", "lazy_itable_init=0", "-d", self.root, self.disk, "12G")

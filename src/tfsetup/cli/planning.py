@@ -81,16 +81,12 @@ def read_options(
 ) -> InstallOptions:
     if managed:
         refuse_together({"--loosen": where.loosen, managed.lock_file.name: True})
-    if managed and wanted.extras and not wanted.requirement_files:  # they are the project's own
-        options = read_options(dataclasses.replace(wanted, extras=None), settings, where)
-        extras = tuple(map(canonicalize_name, wanted.extras))
-        return dataclasses.replace(options, request=replace(options.request, extras=extras))
     has_files, loose_file = bool(wanted.requirement_files), None
     if where.loosen and wanted.requirement_files:
         loose_file = read_leniently(Path(), wanted.requirement_files, wanted.extras or ())
         wanted = dataclasses.replace(wanted, requirement_files=None, extras=None)
     return InstallOptions(
-        request=parse_request(wanted, settings),
+        request=parse_request(wanted, settings, owns_extras=bool(managed)),
         has_files=has_files,
         loose_file=loose_file,
         machines=tuple(read_machine(path) for path in where.machine or ()),
@@ -117,7 +113,9 @@ def offering_to_loosen(wanted: RequestOptions, where: VenvOptions) -> Iterator[N
         raise
 
 
-def parse_request(options: RequestOptions, settings: SettingsOptions) -> Request:
+def parse_request(options: RequestOptions, settings: SettingsOptions, *, owns_extras: bool = False) -> Request:
+    """With `owns_extras` and no -r, the extras are those of a uv or Poetry project."""
+    extras = (options.extras or ()) if owns_extras and not options.requirement_files else ()
     for_a_gpu = {
         "--gpu": options.gpu,
         "--devices": settings.devices,
@@ -127,7 +125,7 @@ def parse_request(options: RequestOptions, settings: SettingsOptions) -> Request
     refuse_together({"--cpu": options.cpu}, for_a_gpu)
     refuse_together({"--keras 3": options.keras == "3", "--legacy-keras": options.legacy_keras})
     refuse_together({"--keras 2": options.keras == "2", "--no-legacy-keras": options.legacy_keras is False})
-    wanted = RequirementList(options.extras or ())
+    wanted = RequirementList(() if extras else options.extras or ())
     for path in options.requirement_files or ():
         wanted.add_file(path)
     release = None if options.tf is None else parse_release(options.tf)
@@ -150,6 +148,7 @@ def parse_request(options: RequestOptions, settings: SettingsOptions) -> Request
         legacy_keras=options.legacy_keras,
         keras=None if options.keras is None else 2 if options.keras == "2" else 3,
         settings=settings.parsed(),
+        extras=tuple(map(canonicalize_name, extras)),
     )
 
 

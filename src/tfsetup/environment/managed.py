@@ -60,7 +60,7 @@ class ManagedProject:
         """Where the tool keeps the venv, or `.venv` while Poetry has none. Poetry may take the `active` one."""
         if self.tool == "uv":
             return self.root / (os.environ.get("UV_PROJECT_ENVIRONMENT") or ".venv")
-        if (self.root / ".venv/pyvenv.cfg").is_file():
+        if not active and (self.root / ".venv/pyvenv.cfg").is_file():
             return self.root / ".venv"
         if ask_again or (self.root, active) not in _poetry_venvs:
             env = self.environment({"VIRTUAL_ENV": active} if active else {})
@@ -88,7 +88,7 @@ def find_managed_project(start: Path) -> ManagedProject | None:
     for folder in (start, *start.parents):
         if folder != start and is_home_or_root(folder):
             break
-        if project := _project_in(folder):
+        if (folder == start or os.path.isfile(folder / FILE_NAME)) and (project := _project_in(folder)):
             return project
         if is_project_folder(folder) or os.path.lexists(folder / ".venv"):
             break

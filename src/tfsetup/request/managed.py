@@ -50,17 +50,7 @@ class ManagedFiles:
 
     @cached_property
     def python_pin(self) -> str | None:
-        """The version in .python-version. pyenv allows other names there too, which uv passes over."""
-        file = self.pin_file
-        pin = re.search(
-            r"(?m)^\s*(?:c?python[-@]?)?(3\.[0-9]+(\.[0-9]+)?)\b", read_user_text(file, "file") if file else ""
-        )
-        return pin[1] if pin else None
-
-    @property
-    def pin_file(self) -> Path | None:
-        files = (folder / PIN_FILE for folder in (self.project.folder, self.project.root))
-        return next(filter(os.path.isfile, files), None)
+        return pinned_python(self.project.folder) or pinned_python(self.project.root)
 
     @property
     def extras_with_tensorflow(self) -> list[str]:
@@ -79,3 +69,10 @@ class ManagedFiles:
                 if requirement.name == canonicalize_name(name) and applies(requirement, platform, python):
                     return section, requirement
         return None
+
+
+def pinned_python(folder: Path) -> str | None:
+    """The version in .python-version. pyenv allows other names there too, which uv passes over."""
+    text = read_user_text(folder / PIN_FILE, "file") if os.path.isfile(folder / PIN_FILE) else ""
+    pin = re.search(r"(?m)^\s*(?:c?python[-@]?)?(3\.[0-9]{1,2}(\.[0-9]{1,3})?)\b", text)
+    return pin[1] if pin else None

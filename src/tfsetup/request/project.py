@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from tfsetup.environment.managed import ManagedProject
 from tfsetup.environment.project_venvs import find_project_file
 from tfsetup.environment.venv import Venv, choose_venv
-from tfsetup.model.errors import BadInput, Command
+from tfsetup.model.errors import BadInput, Command, RetryWith
 from tfsetup.model.requirement import TENSORFLOW_BUILDS, name_of
 from tfsetup.packages.lock import read_lock
 from tfsetup.request.options import InstallOptions, Project
@@ -77,7 +77,8 @@ def _following_lock(project: Project, options: InstallOptions) -> Project:
         return dataclasses.replace(project, lock=None, request=replace(project.request, notes=(note,)))
     if options.upgrade:
         message = f"--upgrade would leave {project.lock_file.name}, which sets this project's versions"
-        raise BadInput("usage", message, Command("Move the lock first", ("lock", "--upgrade")))
+        then = RetryWith("Then install from it", (), without=("--upgrade", "-U"))
+        raise BadInput("usage", message, [Command("Move the lock first", ("lock", "--upgrade")), then])
     refuse_stale_lock(project)
     return under_lock(project)
 

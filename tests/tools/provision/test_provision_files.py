@@ -11,7 +11,7 @@ from support.running import AWKWARD_NAME, ROOT, require, run, tfsetup
 
 from tfsetup.model.errors import BadInput
 from tfsetup.packages.lock import read_lock
-from tfsetup.tools.provision.script import Provisioning, ansible, cloud_init, dockerfile, render_script, shell
+from tfsetup.tools.provision.script import Provisioning, ansible, cloud_init, render_script, shell
 from tfsetup.tools.provision.source import Carried, Location, parse_source
 
 URL = "https://example.org/tfsetup.git@v1"
@@ -31,7 +31,6 @@ def test_a_users_text_stays_text_in_every_format(name, arguments):
     assert settings_of(script) == [order.venv, *arguments]
     assert script_in("shell", shell(order)) == script
     assert script_in("ansible", ansible(order)) == script
-    assert script_in("dockerfile", dockerfile(order, "debian:13", for_gpu=True)) == script
     user_data = cloud_init(order)
     assert script_in("cloud-init", user_data) == script and user_data.isascii()
 
@@ -88,13 +87,6 @@ def test_cloud_init_fits_into_user_data_or_says_so():
         assert len(text.encode()) <= 16384 and yaml.safe_load(text)["write_files"][0]["encoding"] == encoding
     with pytest.raises(BadInput, match="AWS allows 16,384"):
         cloud_init(with_packages(2000))
-
-
-def test_the_dockerfile_assumes_the_gpu_and_keeps_no_cache():
-    text = tfsetup("provision", "--format", "dockerfile", "--assume-gpu", "T4", "--venv", '/a "b" $c\\d').stdout
-    assert {"--assume-gpu=T4", "--no-cache"} <= set(settings_of(text))
-    assert "\ndriver=no\n" in text
-    assert '\nENV VIRTUAL_ENV="/a \\"b\\" \\$c\\\\d"\n' in text
 
 
 @pytest.mark.parametrize(

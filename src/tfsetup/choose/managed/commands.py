@@ -23,11 +23,9 @@ def adding(purpose: str, lines: Sequence[str], holdings: Holdings) -> list[Comma
         return [Command(purpose, ("pip", "install", "--python", holdings.interpreter, *lines), (uv_program(),))]
     words = [*_section_of(lines[0], holdings), *(word for line in lines for word in _as_typed(line, holdings))]
     commands = [files.project.command(purpose, "add", *words)]
-    if files.project.tool == "poetry" and any(line == name_of(line) for line in words if parse_named(line)):
-        # For a bare name, Poetry takes the newest version or fails.
-        words = [
-            f"{word}@*" if word in lines and word == name_of(word) and parse_named(word) else word for word in words
-        ]
+    bare = [line for line in lines if parse_named(line) and line == name_of(line)]
+    if files.project.tool == "poetry" and bare:  # for these, Poetry takes the newest version or fails
+        words = [f"{word}>=0" if word in bare else word for word in words]
         commands.append(files.project.command("Or, if the newest version does not fit", "add", *words))
     return commands
 
@@ -69,7 +67,7 @@ def lines_for_release(target: Plan, versions: str, holdings: Holdings, recipes: 
     lines = [f"{next(iter(declared or holdings.builds), 'tensorflow')}{versions}{marker}"]
     if "tf-keras" in holdings.provided:
         lines.append(f"tf-keras=={minor}.*{marker}")
-    if "tensorboard" in target.packages and declaration("tensorboard", holdings):
+    if "tensorboard" in target.packages and declaration("tensorboard", holdings):  # TensorFlow itself needs it
         lines.append(f"tensorboard=={minor_of(target.packages['tensorboard'])}.*{marker}")
     limits = [limit for limit in target.limits if limit.package not in {*target.stack_packages, *map(name_of, lines)}]
     binding = [each for each in limits if declaration(each.package, holdings) or not is_waivable(each, target.packages)]

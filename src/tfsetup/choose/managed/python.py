@@ -8,6 +8,7 @@ from tfsetup.environment.displacement import lost_python
 from tfsetup.environment.venv import Venv
 from tfsetup.model.base import minor_of, numbers
 from tfsetup.model.errors import BadInput, NothingFits, RetryWith
+from tfsetup.model.plan import outside_limits
 from tfsetup.model.requirement import TENSORFLOW_BUILDS, allows_python
 from tfsetup.request.managed import PIN_FILE, ManagedFiles
 
@@ -90,8 +91,13 @@ def _best_python(inputs: Inputs, files: ManagedFiles) -> str:
 
     def drawbacks(python: str) -> tuple[bool, bool, int]:
         packages = files.synced(platform, python)
-        builds = [package for package in packages if package.name in TENSORFLOW_BUILDS]
-        has_tensorflow = builds and not any(build.lacks_wheel_for(python) for build in builds)
-        return not has_tensorflow, python not in installed, sum(each.lacks_wheel_for(python) for each in packages)
+        builds = [each for each in packages if each.name in TENSORFLOW_BUILDS and not each.lacks_wheel_for(python)]
+        # A lock may have a newer NumPy for a newer Python, and that may be too new.
+        releases = {minor_of(build.version) for build in builds}
+        own = (recipe for recipe in inputs.recipes.releases if recipe.minor in releases)
+        limits = (limit for recipe in own for limit in recipe.limits if not limit.gpus)
+        broken = outside_limits({package.name: package.version for package in packages}, limits)
+        lacking = sum(package.lacks_wheel_for(python) for package in packages)
+        return not builds, python not in installed, len(broken) + lacking
 
     return min(allowed, key=drawbacks)

@@ -11,6 +11,7 @@ from tfsetup.choose.managed.holdings import Holdings, read_holdings
 from tfsetup.choose.managed.refusals import Refusals, release_in, wants_newest
 from tfsetup.choose.managed.unmet import release_bounds
 from tfsetup.choose.sources.base import LockInputs, PackageSource
+from tfsetup.model.base import minor_of
 from tfsetup.model.errors import NothingFits
 from tfsetup.model.plan import Plan, Reason, outside_limits
 from tfsetup.model.request import Request
@@ -78,10 +79,9 @@ class AsInstalled(PackageSource):
         return False
 
     def _for_planner(self, request: Request, bounds: str | None = None) -> Request:
-        """TensorBoard is planned, to learn whether this release comes without it."""
         is_small_build = self.holdings.builds[:1] == ["tensorflow-cpu"]
         lines = ("tensorflow-cpu",) if is_small_build else ()
-        return replace(without_packages(request), tensorflow=bounds, python=None, requirements=lines, tensorboard=True)
+        return replace(without_packages(request), tensorflow=bounds, python=None, requirements=lines)
 
     def _best_release(self, request: Request, bounds: str | None) -> Plan:
         """What tfsetup would install for the same machine and Python."""
@@ -124,7 +124,9 @@ class AsInstalled(PackageSource):
                 Reason("packages", f"These extras or groups are synced too: {', '.join(files.extras)}. {kept}")
             )
         is_unwanted = self.inputs.merged.request.tensorboard is False
-        if "tensorboard" in plan.packages and "tensorboard" not in holdings.versions and not is_unwanted:
+        own = (recipe for recipe in self.inputs.recipes.releases if recipe.minor == minor_of(plan.tensorflow))
+        is_separate = any(recipe.offers("tensorboard", plan.platform, plan.python) for recipe in own)
+        if is_separate and "tensorboard" not in holdings.versions and not is_unwanted:
             text = "Keras's TensorBoard callback and tf.summary fail without tensorboard, which the project lacks."
             reasons.append(Reason("packages", text, (project.command("To add it", "add", "tensorboard"),)))
         return reasons

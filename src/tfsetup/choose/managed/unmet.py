@@ -65,12 +65,12 @@ def _is_locked_from(url: str, holdings: Holdings) -> bool:
     if holdings.files is None:
         return False
     project = holdings.files.project
-    sources = [package.source for package in holdings.files.packages if package.name in holdings.provided]
+    sources = [package.places for package in holdings.files.packages if package.name in holdings.provided]
     if path := local_path(url):
         place = os.path.relpath(os.path.realpath(path), project.root).replace(os.sep, "/")
-        return project.folder == path.resolve() or any(place in source.split() for source in sources)
+        return project.folder == path.resolve() or any(place in source for source in sources)
     parts = re.split(r"@(?=[^/]*$)|#", without_login(url).removeprefix("git+"))[:2]  # the address and its revision
-    return any(all(part.rpartition("=")[2] in source for part in parts) for source in sources)
+    return any(all(part.rpartition("=")[2] in " ".join(source) for part in parts) for source in sources)
 
 
 def refuse_unwanted(names: Iterable[str], holdings: Holdings) -> None:

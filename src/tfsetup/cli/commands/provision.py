@@ -1,23 +1,26 @@
 import dataclasses
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 from typer import Option
 
 from tfsetup.cli.options import Json, NoRetry, NoVerify, RequestOptions, SettingsOptions, SourceOptions, given_options
 from tfsetup.cli.output import finish, say, say_prose
 from tfsetup.cli.planning import NoProject, parse_request
+from tfsetup.environment.managed import find_managed_project
 from tfsetup.model.base import Value
 from tfsetup.model.errors import BadInput
 from tfsetup.model.redact import redact
 from tfsetup.model.request import Request
+from tfsetup.request.managed import pinned_python
 from tfsetup.request.options import InstallOptions, Project, merge_request
-from tfsetup.request.project import with_lock_file, with_project
+from tfsetup.request.project import under_owner, with_lock_file, with_project
 from tfsetup.request.values import refuse_together
 from tfsetup.tools.provision.request import refuse_packages_beside
-from tfsetup.tools.provision.workflow import Format, ProvisionFile, ProvisionJob, make_file, write_file
+from tfsetup.tools.provision.workflow import Format, ProvisionFile, ProvisionJob, make_file, write_files
 
 # These go to `install` on the other machine. The release, the requirements and the recipes travel by other means.
 _FORWARDED_OPTIONS = (
@@ -49,6 +52,7 @@ class Result(Value, frozen=True):
     tensorflow: str | None
     file: Path | None
     content: str | None
+    other_files: tuple[Path, ...]
 
 
 def command(
@@ -70,17 +74,27 @@ def command(
     refuse_together({"--lock": lock_file}, wanted.choosing_packages | keras)
     if kind is Format.DOCKERFILE:
         sources = dataclasses.replace(sources, no_cache=True, cache_dir=None)
-    given = parse_request(_without_python_path(wanted), settings)
+    managed = None if lock_file or no_project else find_managed_project(Path.cwd())
+    managed = None if managed and managed.is_overruled else managed
+    follows = managed if kind is Format.DOCKERFILE else None
+    given = parse_request(_without_python_path(wanted), settings, owns_extras=bool(follows))
     here = InstallOptions(given, recipe_folders=tuple(wanted.recipes or ()), index_url=sources.index_url)
     if lock_file:
         here = with_lock_file(here, lock_file)
+    elif follows:
+        here = under_owner(here, follows)
     elif not no_project:
         here = with_project(dataclasses.replace(here, hooks_only=False))
+    project = follows.root if follows else here.project.file.parent if here.project and not lock_file else None
+    if kind is Format.DOCKERFILE and not (follows or lock_file or no_project):
+        here, wanted = _with_pinned_python(here, wanted, project or Path.cwd())
     merged, project_lock = merge_request(here, None), here.project and here.project.lock
     if project_lock:
         refuse_packages_beside(project_lock, given)
     if here.project:
         wanted, settings = _with_projects_options(wanted, merged.request, here.project)
+    if follows:  # the lock has met these, or the file is refused
+        wanted = dataclasses.replace(wanted, python=None, tensorboard=None)
     locks_index = merged.request.sources.index_url if project_lock else None
     sources = dataclasses.replace(sources, index_url=merged.index_url or locks_index)
     own = {"kernel": kernel, "no-verify": no_verify or None, "no-retry": no_retry or None}
@@ -92,9 +106,30 @@ def command(
         lock=project_lock or here.lock,
         names_python=bool(wanted.python),
         index_url=sources.index_url,
+        output=Path(os.path.abspath(output)) if output and not _is_stream(output) else None,
+        project=project,
+        managed=follows,
         **dataclasses.asdict(target),
     )
-    _deliver(make_file(job), kind, output, as_json)
+    file = make_file(job)
+    if managed and not follows and managed.lock_file.exists():
+        note = f"{managed.lock_file.name} is not followed: only --format dockerfile takes a project's files along."
+        file = dataclasses.replace(file, warnings=(*file.warnings, note))
+    _deliver(file, kind, output, as_json)
+
+
+def _is_stream(path: Path) -> bool:
+    return path.exists() and not path.is_file()
+
+
+def _with_pinned_python(
+    here: InstallOptions, wanted: RequestOptions, folder: Path
+) -> tuple[InstallOptions, RequestOptions]:
+    """An image follows .python-version, unless an option or the project's table names a Python."""
+    pin = pinned_python(folder)
+    if pin is None or wanted.python or merge_request(here, None).request.python:
+        return here, wanted
+    return dataclasses.replace(here, request=replace(here.request, python=pin)), dataclasses.replace(wanted, python=pin)
 
 
 def _without_python_path(wanted: RequestOptions) -> RequestOptions:
@@ -149,8 +184,9 @@ def _deliver(file: ProvisionFile, kind: Format, output: Path | None, as_json: bo
         say_prose(warning, "warning: ", stderr=True)
     if output is None and as_json and (file.has_credentials or redact(file.text) != file.text):
         raise BadInput("usage", "JSON output masks credentials, which would break the file", "Add --output FILE.")
-    if output is not None:
-        write_file(output, file.text, file.mode)
+    write_files(file, output)
+    for path in file.others:
+        say(f"Wrote {os.path.relpath(path)}", stderr=True)
 
     def show() -> None:
         if output:
@@ -159,4 +195,8 @@ def _deliver(file: ProvisionFile, kind: Format, output: Path | None, as_json: bo
             sys.stdout.buffer.write(file.text.encode())  # byte for byte, whatever the locale
             sys.stdout.buffer.flush()
 
-    finish(Result(kind.value, file.release, output, None if output else file.text), show, as_json=as_json)
+    finish(
+        Result(kind.value, file.release, output, None if output else file.text, tuple(file.others)),
+        show,
+        as_json=as_json,
+    )

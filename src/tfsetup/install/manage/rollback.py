@@ -5,6 +5,8 @@ import os
 import tempfile
 from pathlib import Path
 
+from packaging.version import Version
+
 from tfsetup.detect.pythons import find_installed, is_version, version_at
 from tfsetup.environment.displacement import relocate
 from tfsetup.environment.hooks import remove_hooks
@@ -90,7 +92,8 @@ def _for_earlier_release(venv: Venv, manifest: Manifest, options: InstallOptions
     managed, state = owner_of(venv), read_state(venv)
     installed, earlier = state.installed_release, manifest.earlier_release
     if installed not in (earlier, manifest.plan.tensorflow):  # the tool has moved it since the last install
-        earlier = manifest.plan.tensorflow
+        has_gone_back = earlier is None and installed and Version(installed) < Version(manifest.plan.tensorflow)
+        earlier = installed if has_gone_back else manifest.plan.tensorflow
     if earlier is None:
         steps: list[Step] = [Command("To remove what tfsetup added", ("uninstall", "--venv", str(venv.root)))]
         if managed:

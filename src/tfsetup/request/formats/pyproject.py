@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from tfsetup.model.errors import BadInput
@@ -21,7 +22,7 @@ from tfsetup.request.formats.declared import (
     located_line,
     malformed,
 )
-from tfsetup.request.formats.poetry import Poetry
+from tfsetup.request.formats.poetry import Poetry, as_specifier
 from tfsetup.request.formats.uv import UvTable, read_uv_table
 from tfsetup.system.files import parse_toml
 
@@ -109,6 +110,7 @@ def read_own_sources(path: Path) -> Declared:
 class Declarations:
     """What a project asks of uv or Poetry. That tool follows the sources itself."""
 
+    name: str
     python: str
     lines: list[str]
     optional: dict[str, list[str]]  # by extra or group
@@ -120,8 +122,12 @@ def read_declarations(path: Path) -> Declarations:
     document = convert(parse_toml(path, "project file", FIX), _Pyproject, path)
     project, poetry = document.project, document.tool.poetry
     try:
+        # Poetry also takes its own ^ and ~ in requires-python.
+        python = ",".join(filter(None, (as_specifier(project.requires_python), poetry.python)))
+        SpecifierSet(python)
         return Declarations(
-            python=",".join(filter(None, (project.requires_python, poetry.python))),
+            name=project.name,
+            python=python,
             lines=project.dependencies or poetry.lines(),
             optional=_optional_lines(document, read_uv_table(document.tool.uv, path, strict=False)),
             extras=set(map(canonicalize_name, (*project.optional_dependencies, *poetry.extras))),

@@ -57,8 +57,20 @@ class LockedPackage:
     markers: tuple[str, ...]  # a sync installs it where one of these holds
     python_range: str
     wheel_pythons: frozenset[str]  # empty if any Python will do
-    source: str  # all that the lock says about where it comes from
-    is_from_index: bool
+    source: dict[str, Any]  # in the lock's own keys
+
+    @property
+    def is_from_index(self) -> bool:
+        return not self.source or "registry" in self.source or self.source.get("type") == "legacy"
+
+    @property
+    def is_from_git(self) -> bool:
+        return "git" in self.source or self.source.get("type") == "git"
+
+    @property
+    def places(self) -> list[str]:
+        """Its paths or URLs, and revisions."""
+        return list(map(str, self.source.values()))
 
     def is_synced(self, platform: str, python: str, extras: Collection[str]) -> bool:
         holds = any(holds_on(marker, platform, python, extra) for marker in self.markers for extra in extras or [""])
@@ -81,11 +93,8 @@ def read_tool_lock(
         markers = _poetry_markers(package, selection, left_out) if exported is None else _uv_markers(package, exported)
         files = [*package.wheels, *package.files, *lock.metadata.files.get(package.name, ())]
         pythons = _wheel_pythons(file.file or file.url or file.path for file in files)
-        source = " ".join(map(str, package.source.values()))
         markers = tuple(filter(is_marker, markers))
-        is_from_index = not package.source or "registry" in package.source or package.source.get("type") == "legacy"
-        python_range = _python_range(package)
-        packages.append(LockedPackage(name, package.version, markers, python_range, pythons, source, is_from_index))
+        packages.append(LockedPackage(name, package.version, markers, _python_range(package), pythons, package.source))
     return packages
 
 

@@ -1,5 +1,6 @@
 """Carries a request to machines that are not known yet."""
 
+import dataclasses
 import hashlib
 import shlex
 from collections.abc import Iterable, Sequence
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 
 from tfsetup.accelerators.known import ACCELERATORS
 from tfsetup.choose.inputs import Inputs, inputs_for_any_machine
+from tfsetup.environment.managed import ManagedProject
 from tfsetup.model.base import numbers
 from tfsetup.model.errors import BadInput, RetryWith
 from tfsetup.model.machine import Machine
@@ -19,11 +21,13 @@ from tfsetup.packages.indexes import PUBLIC_INDEX
 from tfsetup.packages.lock import Lock
 from tfsetup.packages.project_lock import ProjectLock
 from tfsetup.packages.ties import tie_table
+from tfsetup.request.formats.tool_locks import LockedPackage
 from tfsetup.request.lines import FROM_CONDA
 from tfsetup.request.options import InstallOptions, without_gpu_options
 from tfsetup.system.files import read_user_text
 from tfsetup.tools.provision.script import FILES
 
+_FEW_LINES = 8
 _ORDINARY_HOST = Machine("linux", "x86_64")
 
 
@@ -32,11 +36,13 @@ class Attachments(NamedTuple):
     files: dict[str, bytes]  # by their paths below FILES
 
 
-def inputs_for_any_host(request: Request, recipe_folders: tuple[Path, ...]) -> Inputs:
+def inputs_for_any_host(request: Request, recipe_folders: tuple[Path, ...], managed: ManagedProject | None) -> Inputs:
     """The hosts' GPUs are not known here, unless the request assumes some."""
     if not request.assume_gpus:
         request = replace(without_gpu_options(request), target="cpu")
     options = InstallOptions(request, machines=(_ORDINARY_HOST,), recipe_folders=recipe_folders)
+    if managed:
+        options = dataclasses.replace(options, hooks_only=True, managed=managed, sync=True)
     return inputs_for_any_machine(options, missing_python="avoid")
 
 
@@ -65,6 +71,24 @@ def carry(request: Request, recipe_folders: Sequence[Path], lock: Lock | Project
         files |= {f"{name}/{number}.toml": recipe for number, recipe in enumerate(recipes)}
         arguments.append(f"--recipes={FILES}/{name}")
     return Attachments(arguments, files)
+
+
+def in_arguments(attachments: Attachments, request: Request) -> Attachments:
+    """A few plain requirements are easier to read in the command than in a file of their own."""
+    is_plain = request.sources == Sources() and not request.constraints and len(request.requirements) <= _FEW_LINES
+    if "requirements.txt" not in attachments.files or not is_plain:
+        return attachments
+    arguments = [word for word in attachments.arguments if word != f"--requirements={FILES}/requirements.txt"]
+    files = {name: data for name, data in attachments.files.items() if name != "requirements.txt"}
+    return Attachments([*arguments, *(f"--with={line}" for line in request.requirements)], files)
+
+
+def refuse_outside(packages: Iterable[LockedPackage], root: Path) -> None:
+    """A build sees only the project's folder."""
+    for package in packages:
+        if place := next((each for each in package.places if each.startswith(("..", "/", "file:"))), None):
+            message = f"the lock takes {package.name} from {place}, and a build sees only {root}"
+            raise BadInput("local-requirement", message, "Move it into that folder, or take it from an index.")
 
 
 def _carry_requirements(request: Request) -> Attachments:

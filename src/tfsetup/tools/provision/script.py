@@ -1,4 +1,4 @@
-"""The script that runs on the target, and its wrappers for a shell, cloud-init, Ansible and Docker."""
+"""The script that runs on the target, and its wrappers for a shell, cloud-init and Ansible."""
 
 import base64
 import gzip
@@ -21,8 +21,6 @@ REQUIREMENT_FILES = ("requirements.txt", "constraints.txt", "pyproject.toml")
 MAX_TEXT_LENGTH = 100_000  # Linux allows one argument 128 KiB
 _USER_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.@-]{0,63}")
 MAX_USER_DATA_BYTES = 16 * 1024  # AWS's limit, the lowest of the clouds'
-_IMAGE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._/:@-]{0,500}")
-_GPU_VARIABLES = "ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility\n"
 
 
 @dataclass(frozen=True)
@@ -42,7 +40,8 @@ class Provisioning:
     def variables(self) -> list[str]:
         """The variables that the URLs name. Their values stay out of the file, so each target must have them."""
         texts = [data.decode() for name, data in self.files.items() if not name.startswith("recipes-")]
-        return sorted(set(PLACEHOLDER.findall("\n".join([*texts, self.index_url or ""]))) - {"PROJECT_ROOT"})
+        inline = [word for word in self.arguments if word.startswith("--with=")]
+        return sorted(set(PLACEHOLDER.findall("\n".join([*texts, *inline, self.index_url or ""]))) - {"PROJECT_ROOT"})
 
     def __post_init__(self) -> None:
         if not _USER_NAME.fullmatch(self.user):
@@ -62,7 +61,7 @@ def fill_template(name: str, **values: str) -> str:
     return fill((Path(__file__).with_name("templates") / name).read_text("utf-8"), {**values, "version": __version__})
 
 
-def _quote(text: str) -> str:
+def quote(text: str) -> str:
     """One shell word on one line. Every format relies on that: no value can end a here-document or a YAML block."""
     if not text.isprintable() or len(text.encode()) > MAX_TEXT_LENGTH:
         raise BadInput(
@@ -73,17 +72,17 @@ def _quote(text: str) -> str:
     return shlex.quote(text)
 
 
-def _quote_with_variables(text: str) -> str:
+def quote_with_variables(text: str) -> str:
     """One shell word, in which the target fills in each ${NAME}."""
     parts = PLACEHOLDER.split(text)  # text and names take turns
-    return "".join(f'"${part}"' if index % 2 else _quote(part) for index, part in enumerate(parts))
+    return "".join(f'"${part}"' if index % 2 else quote(part) for index, part in enumerate(parts))
 
 
 def _unpack_function(files: dict[str, bytes]) -> str:
     folders = dict.fromkeys([FILES, *((FILES / name).parent for name in files)])
     lines = ["unpack() {", f"  mkdir -p {' '.join(map(str, folders))}"]
     for name, data in files.items():
-        path = _quote(str(FILES / name))
+        path = quote(str(FILES / name))
         # Requirements can hold credentials, so only their owner may read them. The script gives them to the user.
         if name in REQUIREMENT_FILES or name.endswith(".txt"):
             lines.append(f"  install -m 600 /dev/null {path}")
@@ -100,7 +99,7 @@ def _writing(data: bytes, path: str) -> str:
 
 
 def _printing(lines: Sequence[str]) -> str:
-    return " \\\n    ".join(["  printf '%s\\n'", *map(_quote, lines)])
+    return " \\\n    ".join(["  printf '%s\\n'", *map(quote, lines)])
 
 
 def render_script(provisioning: Provisioning) -> str:
@@ -122,13 +121,13 @@ def render_script(provisioning: Provisioning) -> str:
         "stamp": hashlib.sha256(f"{source.url}\n{unpack}".encode(errors="replace")).hexdigest()[:16],
     }
     lines = [
-        *(f"{name}={_quote(value)}" for name, value in settings.items()),
+        *(f"{name}={quote(value)}" for name, value in settings.items()),
         *(
             f'[ -n "${{{name}-}}" ] || {name}=$(cat /run/secrets/{name}); export {name}'
             for name in provisioning.variables
         ),
-        f"index_url={_quote_with_variables(provisioning.index_url or '')}",
-        " ".join(["set --", *map(_quote, provisioning.arguments)]),
+        f"index_url={quote_with_variables(provisioning.index_url or '')}",
+        " ".join(["set --", *map(quote, provisioning.arguments)]),
     ]
     return fill_template("provision.sh", settings="\n".join(lines), unpack=unpack).removesuffix("\n")
 
@@ -159,25 +158,4 @@ def cloud_init(provisioning: Provisioning) -> str:
         "user-data-too-large",
         f"the user data would be {len(text):,} bytes, and AWS allows {MAX_USER_DATA_BYTES:,}",
         "Use --format shell or ansible, which have no limit. Or give fewer requirements and recipes, and no lock.",
-    )
-
-
-def dockerfile(provisioning: Provisioning, base_image: str, *, for_gpu: bool) -> str:
-    if not _IMAGE_NAME.fullmatch(base_image):
-        raise BadInput("bad-image", f"--base-image {base_image!r} is not an image's name", "Give one like debian:13.")
-    if not provisioning.venv.startswith("/"):
-        raise BadInput("bad-venv-path", "in a Dockerfile, --venv must be absolute", "Give one like /opt/venv.")
-    if isinstance(provisioning.source, Location) and not provisioning.source.is_url:
-        raise BadInput(
-            "bad-source", f"--source {provisioning.source.text} does not exist", "Check the path, or give a URL."
-        )
-    return fill_template(
-        "Dockerfile",
-        base_image=base_image,
-        script=render_script(provisioning),
-        venv='"' + re.sub(r'[\\"$]', r"\\\g<0>", provisioning.venv) + '"',
-        user=provisioning.user,
-        secrets="".join(f"--mount=type=secret,id={name} " for name in provisioning.variables),
-        gpu_option="--gpus all " if for_gpu else "",
-        gpu_variables=_GPU_VARIABLES if for_gpu else "",
     )

@@ -21,9 +21,11 @@ from packaging.metadata import parse_email
 from packaging.pylock import Package, PackageWheel
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
+import tfsetup
 from tfsetup.model.errors import BadInput
 from tfsetup.model.machine import PLATFORMS
 from tfsetup.packages.indexes import load_index_settings
+from tfsetup.packages.installed import by_name, read_packages
 from tfsetup.packages.platforms import for_python
 from tfsetup.packages.published import packages_in
 from tfsetup.packages.uv import Uv
@@ -102,6 +104,13 @@ def parse_source(text: str | None) -> Location | Carried:
     if not PurePosixPath(text).is_absolute():
         raise BadInput("bad-source", f"--source {text!r} does not exist", "For a path on the target, start it with /.")
     return Location(text, is_url=False)
+
+
+def own_commit() -> Location | None:
+    """The commit that this tfsetup was installed from, if a build can fetch that without a login."""
+    package = by_name(read_packages(Path(tfsetup.__file__).parents[1])).get("tfsetup")
+    url = package.requirement.partition(" @ ")[2] if package else ""
+    return Location(url, is_url=True) if re.match(r"git\+(https?|git)://[^/@]+/", url) else None
 
 
 def _names_our_wheel(name: str) -> bool:

@@ -5,7 +5,6 @@
 #   retry   as `all`, and earlier reboots do not count
 #   step    exits 6 where `all` would reboot
 #   check   only says whether anything would change
-#   image   for an image build: no driver, no status, no cache
 set -u
 umask 022
 mode=${1:-all}
@@ -40,7 +39,7 @@ describe() { # STATE SINCE [MORE]
 }
 
 status() {
-  case $mode in check | image) return 0 ;; esac
+  [ "$mode" != check ] || return 0
   [ "$(describe "$1" "$(since)")" != "$(cat "$state/status.json" 2>/dev/null)" ] || return 0
   describe "$1" "$(now)" >"$state/status.new" && mv "$state/status.new" "$state/status.json"
 }
@@ -295,7 +294,7 @@ trap : INT
 echo start >"$work/stage"
 was_ready=
 case $mode in
-check | image) log=/dev/null ;;
+check) log=/dev/null ;;
 *)
   mkdir -p "$state" && exec 9<"$state" && flock 9 || exit 4
   [ "$(systemctl is-system-running 2>/dev/null)" != stopping ] || exit 6
