@@ -10,17 +10,18 @@ from support.running import ROOT, require, run
 
 from tfsetup.cli.app import app
 
-[DOCUMENTED] = re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/teams.md").read_text())
-WORKFLOWS = {"documented": DOCUMENTED, "own": (ROOT / ".github/workflows/tests.yml").read_text()}
+_PAGES = "".join((ROOT / "docs" / name).read_text() for name in ("teams.md", "uv-and-poetry.md"))
+WORKFLOWS = dict(zip(("tfsetup.lock", "uv", "poetry"), re.findall(r"(?s)```yaml\n(.*?)```", _PAGES), strict=True))
+WORKFLOWS["own"] = (ROOT / ".github/workflows/tests.yml").read_text()
 
 
 @pytest.mark.parametrize("name", WORKFLOWS)
 def test_actionlint_accepts_it_and_tfsetup_its_commands(name):
     text = WORKFLOWS[name]
     run(require("actionlint"), "-", stdin=text)
-    run("actionlint", "-", stdin=text.replace("matrix.os", "matrix.oz"), expect=1)
+    run("actionlint", "-", stdin=text.replace("runs-on", "runs-at"), expect=1)
     scripts = [step.get("run", "") for job in yaml.safe_load(text)["jobs"].values() for step in job["steps"]]
     lines = re.findall(r"(?m)^(?:tfsetup|python bootstrap\.py) ([^|\n]*)", "\n".join(scripts))
-    assert len(lines) >= 2
+    assert lines
     for command, *arguments in map(shlex.split, lines):
         typer.main.get_command(app).get_command(None, command).make_context(command, arguments)

@@ -2,7 +2,8 @@
 
 import pytest
 from support.provisioning import settings_of
-from support.tiny_keras import WHICH_KERAS, add_keras
+from support.tiny_keras import TF_KERAS, WHICH_KERAS, add_keras
+from support.wheels import make_wheel
 
 
 @pytest.fixture(autouse=True)
@@ -64,6 +65,7 @@ def test_with_hooks_only_the_venv_must_have_tf_keras(tiny):
     tiny.make_plain_venv()
     tiny.by_hand("install", "tensorflow==3.1.0", "numpy==2.0", "keras")
     assert "tf-keras==3.1.*" in tiny.install("--hooks-only", "--keras", "2", expect=3)["error"]["fix"]
-    tiny.by_hand("install", "tf-keras")
+    tiny.index.wheels.update([make_wheel("tf-keras", "3.1.0", TF_KERAS)])
+    tiny.by_hand("install", "tf-keras==3.1.*")
     tiny.install("--hooks-only", "--keras", "2")
     assert tiny.python(WHICH_KERAS) == "2.0"

@@ -156,8 +156,31 @@ def test_a_venv_that_tfsetup_made_goes_over_to_uv_without_losing_files(uv_projec
     uv_project.write("tensorflow", "numpy<3")
     assert uv_project.run("status")["fix"] == "tfsetup install"
     assert "remove tensorflow-cpu 3.1.0" in uv_project.install()["changes"]
+    assert uv_project.run("uninstall", "--yes")["removes_venv"] is False
+    assert tiny.release() == "tensorflow 3.1.0"
     uv_project.by_tool("sync")
     assert tiny.release() == "tensorflow 3.1.0"
+
+
+@pytest.mark.parametrize("sign", ["venv", "table"])
+@pytest.mark.sampled
+def test_a_project_that_has_given_its_packages_to_tfsetup_stays_so(uv_project, tiny, sign):
+    if sign == "venv":
+        uv_project.install()
+    uv_project.write("tensorflow", "numpy<3", locked=sign == "table", build_system=UV_BACKEND)
+    if sign == "table":
+        uv_project.set_table(hooks_only=False)
+    uv_project.install("friend")
+    assert (tiny.manifest["hooks_only"], "friend" in tiny.packages()) == (False, True)
+
+
+def test_hooks_are_added_without_staging_the_packages(uv_project, tiny):
+    """Linking TensorFlow's files into a stage, and compiling them, took most of the time."""
+    uv_project.write("tensorflow[and-cuda]", "numpy<3").by_tool("sync")
+    before = {path: path.stat().st_ctime_ns for path in (tiny.site / "tensorflow").rglob("*")}
+    uv_project.install("--hooks-only", standin=True)
+    assert {path: path.stat().st_ctime_ns for path in (tiny.site / "tensorflow").rglob("*")} == before
+    assert (tiny.stack(), (tiny.venv / "cuda/lib64/libcudnn.so.9").exists()) == ({}, True)
 
 
 def test_damage_is_mended_by_the_tool_and_an_edit_is_kept(managed, tiny):
@@ -186,10 +209,18 @@ def test_a_missing_tensorboard_is_named_by_install_and_doctor(uv_project, tiny):
     assert "tensorboard" not in str(uv_project.install()["plan"]["reasons"])
 
 
+def test_a_failed_check_names_the_line_that_adds_its_package(uv_project, tiny):
+    uv_project.write("tensorflow", "numpy<3").install()
+    result = tiny.tfsetup("install", "--no-verify", "--check", "python -c 'import pandas'", expect=5)
+    assert "uv add pandas" in result.stderr and "pandas" not in tiny.packages()
+
+
 def test_a_stale_lock_is_not_changed(managed):
     lock = managed.write("tensorflow", "numpy<3").lock.read_bytes()
     managed.write("tensorflow", "numpy<3", "friend", locked=False)
     assert (managed.refusal(expect=2), managed.lock.read_bytes()) == ([managed.tool, "lock"], lock)
+    if managed.tool == "uv":
+        assert managed.install(env={"UV_FROZEN": "1"})["changed"] and managed.lock.read_bytes() == lock
 
 
 def test_tensorflow_in_an_extra(managed, tiny):
@@ -232,6 +263,8 @@ def test_a_member_of_a_workspace_uses_the_workspaces_lock_and_venv(uv_project, t
     uv_project.write(tool={"uv": {"workspace": {"members": ["*"], "exclude": [".venv"]}}})
     assert uv_project.install("-e", ".", cwd=member)["venv"] == str(tiny.project / ".venv")
     assert tiny.python("import trainer, tensorflow; print(trainer.__file__)") == str(member / "trainer.py")
+    shutil.rmtree(tiny.venv)
+    assert "add tensorflow 3.1.0" in uv_project.install()["changes"]  # the workspace's own project has none
 
 
 @pytest.mark.thorough

@@ -73,7 +73,7 @@ class VenvOptions:
                 venv = choose_venv(managed.root / ".venv")  # an active conda environment is not changed unasked
         else:
             managed = owner_of(venv)
-        return venv, None if managed and managed.is_overruled and not hooks_only else managed
+        return venv, managed
 
 
 def read_options(

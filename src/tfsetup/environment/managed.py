@@ -40,11 +40,6 @@ class ManagedProject:
         """As the user would type it."""
         return uv_program() if self.tool == "uv" else poetry_program() or "poetry"
 
-    @property
-    def is_overruled(self) -> bool:
-        """Whether the project says in so many words that tfsetup installs its packages."""
-        return _at(_document_in(self.folder), "tool", "tfsetup", "hooks-only") is False
-
     def command(self, purpose: str, verb: str, *arguments: str) -> Command:
         """A command of the tool that works from the working folder."""
         is_here = find_managed_project(Path.cwd()) == self
@@ -97,7 +92,9 @@ def find_managed_project(start: Path) -> ManagedProject | None:
 
 def _project_in(folder: Path) -> ManagedProject | None:
     document = _document_in(folder)
-    is_uvs = _at(document, "tool", "uv", "managed")
+    is_uvs, table = _at(document, "tool", "uv", "managed"), _at(document, "tool", "tfsetup")
+    if _at(table, "hooks-only") is False:
+        return None
     if is_uvs is not False and os.path.isfile(folder / "uv.lock"):
         return ManagedProject("uv", folder, folder)
     if os.path.isfile(folder / "poetry.lock"):
@@ -105,9 +102,9 @@ def _project_in(folder: Path) -> ManagedProject | None:
     if is_uvs is False or not document:
         return None
     root = next((parent for parent in folder.parents if _has_member(parent, folder)), folder)
-    # A table that does not say `hooks-only` has given the packages to tfsetup, for as long as uv has no lock.
-    table = _at(document, "tool", "tfsetup")
-    is_tfsetups = table is not None and not _at(table, "hooks-only")
+    # Until uv has a lock, a table or a venv of tfsetup's own keeps the packages with tfsetup.
+    has_own_venv = os.path.isfile(folder / ".venv/tfsetup/lock.txt")
+    is_tfsetups = not _at(table, "hooks-only") and (table is not None or has_own_venv)
     is_made_by_uv = is_uvs or _at(document, "build-system", "build-backend") == "uv_build"
     if os.path.isfile(root / "uv.lock") or (is_made_by_uv and not is_tfsetups):
         return ManagedProject("uv", folder, root)

@@ -245,7 +245,8 @@ def owner_of(venv: Environment, folder: Path | None = None) -> ManagedProject | 
         return None
     folders = [folder] if folder else [Path.cwd(), _project_of(venv), venv.root.parent]
     projects = (find_managed_project(each) for each in dict.fromkeys(folders) if each)
-    return next((project for project in projects if project and venv_of_managed(project).root == venv.root), None)
+    # A stage lies inside its venv.
+    return next((each for each in projects if each and venv.root.is_relative_to(venv_of_managed(each).root)), None)
 
 
 def other_project_of_active_venv(*, new_project: bool = False) -> Path | None:

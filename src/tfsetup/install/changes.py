@@ -88,6 +88,8 @@ def next_manifest(venv: Venv, choice: Choice, installed: dict[str, str], stack: 
     if old and merged.hooks_only:
         has_moved = old.plan.tensorflow != plan.tensorflow
         manifest = replace(manifest, earlier_release=old.plan.tensorflow if has_moved else old.earlier_release)
+    if options.managed:  # what tfsetup once installed is now the project's, so `uninstall` must leave it
+        manifest = replace(manifest, added=(), created_venv=False)
     folder = options.managed.folder if options.managed else options.project and options.project.file.parent
     return replace(manifest, project=project_record(folder, venv)) if folder else manifest
 

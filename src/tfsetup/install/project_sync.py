@@ -168,7 +168,10 @@ def _check(finished: process.Finished, project: ManagedProject) -> None:
     is_uv = project.tool == "uv"
     if UvFailure(finished).has_stale_lock if is_uv else "changed significantly" in finished.stderr:
         message = f"{project.lock_file} does not match the project, and tfsetup never changes it"
-        raise BadInput("lock-stale", message, project.command("Lock it again", "lock"))
+        mirror = (
+            "If only your index differs from the lock's, set UV_FROZEN=1 to take the lock as it is." if is_uv else ""
+        )
+        raise BadInput("lock-stale", message, [project.command("Lock it again", "lock"), mirror])
     output = finished.stderr if is_uv else finished.stdout + finished.stderr
     lines = [line[:300] for line in output.splitlines() if line.strip()][-_LINES_OF_AN_ERROR:]
     message = "\n".join([f"{project.name} could not install the project's packages", *lines])

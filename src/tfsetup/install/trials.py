@@ -105,6 +105,8 @@ class Trials:
             if remedy and (cured := cure.with_remedy(self.chooser, choice, remedy, is_for_check=bool(trial.check))):
                 self.progress.warn(f"Try {len(self.done)}: {error}\n{remedy.why}. Trying {_news(choice, cured)}.")
                 return cured
+            if remedy and remedy.packages and (managed := choice.inputs.options.managed):
+                self.progress.warn(f"{remedy.why}.\n{managed.command('To add it', 'add', *remedy.packages).text()}")
         return None if trial.check and trial.check.ok else self._from_another_day(choice, trial)
 
     def _from_another_day(self, choice: Choice, trial: Trial) -> Choice | None:

@@ -18,6 +18,7 @@ from tfsetup.request.formats.tool_locks import LockedPackage, read_tool_lock
 from tfsetup.system.files import read_user_text
 
 PIN_FILE = ".python-version"
+ALL_MEMBERS = "all-packages"  # among the extras, it stands for every member of a uv workspace
 
 
 @dataclass(frozen=True)
@@ -40,13 +41,18 @@ class ManagedFiles:
     @property
     def selection(self) -> list[str]:
         """The options of the tool's sync for the extras and groups."""
-        declared = self.declared
-        if unknown := [extra for extra in self.extras if extra not in declared.optional]:
-            known = ", ".join(sorted(declared.optional)) or "none"
-            forget = RetryWith("Go on without it", ("--reset-options",), without=("--extra",))
-            raise BadInput("usage", f"the project has no extra or group {unknown[0]}\nIt has: {known}.", forget)
-        for_extra, for_group = ("--extra", "--group") if self.project.tool == "uv" else ("--extras", "--with")
-        return [f"{for_extra if extra in declared.extras else for_group}={extra}" for extra in self.extras]
+        return [self._option_for(extra) for extra in self.extras]
+
+    def _option_for(self, extra: str) -> str:
+        declared, is_uv = self.declared, self.project.tool == "uv"
+        if extra in declared.optional:
+            for_extra, for_group = ("--extra", "--group") if is_uv else ("--extras", "--with")
+            return f"{for_extra if extra in declared.extras else for_group}={extra}"
+        if extra == ALL_MEMBERS and is_uv:
+            return "--all-packages"
+        known = ", ".join(sorted(declared.optional)) or "none"
+        forget = RetryWith("Go on without it", ("--reset-options",), without=("--extra",))
+        raise BadInput("usage", f"the project has no extra or group {extra}\nIt has: {known}.", forget)
 
     @cached_property
     def python_pin(self) -> str | None:
@@ -55,7 +61,9 @@ class ManagedFiles:
     @property
     def extras_with_tensorflow(self) -> list[str]:
         optional = self.declared.optional
-        return [name for name in optional if not TENSORFLOW_BUILDS.isdisjoint(map(name_of, optional[name]))]
+        names = [name for name in optional if not TENSORFLOW_BUILDS.isdisjoint(map(name_of, optional[name]))]
+        is_in_a_member = self.declared.is_workspace and any(each.name in TENSORFLOW_BUILDS for each in self.packages)
+        return names or ([ALL_MEMBERS] if is_in_a_member else [])
 
     def synced(self, platform: str, python: str) -> list[LockedPackage]:
         return [package for package in self.packages if package.is_synced(platform, python, self.extras)]

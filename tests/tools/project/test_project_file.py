@@ -149,3 +149,10 @@ def test_inits_that_run_at_once_lose_no_name(team, tiny):
 def test_a_project_file_over_the_size_limit_is_refused(team):
     team.file.write_text('[tool.tfsetup]\ntf = "3.0"\n#' + "x" * 2**24)
     assert team.run("plan", expect=2)["error"]["code"] == "file-too-large"
+
+
+def test_init_takes_up_an_environment_file(team, tiny):
+    (tiny.project / "environment.yml").write_text("dependencies:\n  - pandas\n  - pip:\n    - friend\n")
+    assert team.run("init", "--recipes", tiny.recipes)["table"]["requirements"] == ["environment.yml"]
+    team.install()
+    assert {"pandas", "friend"} < tiny.packages().keys()

@@ -75,13 +75,13 @@ def test_tfsetups_own_lock_is_read_where_it_is(team, tiny):
 def test_a_users_text_stays_text_and_a_secret_stays_out(tiny):
     index = tiny.index.url.replace("://", "://me:${TOKEN}@")
     options = ["--cpu", "--kernel", AWKWARD_NAME, "--venv", '/a "b" $c\\d', "--user", "ml", "--with", "numpy<2"]
-    result = write(tiny, *options, "--base-image", "debian:13", "--index-url", index, env={"TOKEN": "hush"})
-    steps = checked(result["content"])
+    write(tiny, *options, "--base-image", "debian:13", "--index-url", index, "-o", "Dockerfile", env={"TOKEN": "hush"})
+    steps = checked(text := (tiny.project / "Dockerfile").read_text())
     assert ("ENV", 'VIRTUAL_ENV="/a \\"b\\" \\$c\\\\d"') in steps
     install = [argument for kind, argument in steps if kind == "RUN"][-1]
     words = run("sh", "-c", f"printf '%s\\n' {install.partition('tfsetup install')[2]}").stdout.splitlines()
     assert {f"--kernel={AWKWARD_NAME}", "--with=numpy<2", "--no-cache"} < {*words}
-    assert install.startswith("--mount=type=secret,id=TOKEN") and "hush" not in result["content"]
+    assert install.startswith("--mount=type=secret,id=TOKEN") and "hush" not in text
 
 
 @pytest.mark.thorough

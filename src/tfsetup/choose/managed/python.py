@@ -66,7 +66,7 @@ def _wanted(asked: str | None, files: ManagedFiles) -> str | None:
     if pin and project.tool == "uv" and not (is_version(version, pin) or is_version(pin, version)):
         step = project.command("Change the pin", "python pin", minor_of(version))
         raise NothingFits("packages-do-not-fit", f"Python {version} was asked for, and {PIN_FILE} has {pin}", step)
-    return pin if pin and is_version(pin, asked) else asked
+    return pin if pin and project.tool == "uv" and is_version(pin, asked) else asked
 
 
 def _why_replaced(venv: Venv, wanted: str | None, allowed: str) -> str | None:

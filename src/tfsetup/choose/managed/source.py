@@ -60,6 +60,7 @@ class AsInstalled(PackageSource):
             tensorflow=str(holdings.release),
             packages={name: versions[name] for name in plan.packages if name in versions and name != "pip"},
             stack=stack,
+            rejections=tuple(each for each in plan.rejections if each.code != "excluded"),
             download_bytes=stack.download_bytes if stack and private else 0,
             reasons=(*(reason for reason in plan.reasons if reason.code not in _ABOUT_A_CHOICE), *self._reasons(plan)),
         )
@@ -119,10 +120,8 @@ class AsInstalled(PackageSource):
             Reason("release", f"{project.name} owns the packages, and {project.lock_file.name} sets the release.")
         ]
         if files.extras:
-            kept = f"A sync by hand keeps them only with {' '.join(files.selection)}."
-            reasons.append(
-                Reason("packages", f"These extras or groups are synced too: {', '.join(files.extras)}. {kept}")
-            )
+            text = f"It is synced with {' '.join(files.selection)}. A sync without that removes those packages."
+            reasons.append(Reason("packages", text))
         is_unwanted = self.inputs.merged.request.tensorboard is False
         own = (recipe for recipe in self.inputs.recipes.releases if recipe.minor == minor_of(plan.tensorflow))
         is_separate = any(recipe.offers("tensorboard", plan.platform, plan.python) for recipe in own)

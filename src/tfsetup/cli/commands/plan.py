@@ -75,7 +75,7 @@ def _with_caveats(choice: Choice) -> PlanRecord:
 def _show(plan: PlanRecord) -> None:
     say(headline(plan), "bold")
     show_reasons(plan)
-    say(f"\nPackages ({format_size(plan.download_bytes)} to download):")
+    say(f"\nPackages ({format_size(plan.download_bytes)} to download):" if plan.download_bytes else "\nPackages:")
     main = [name for name in plan.packages if name in plan.build_names] + [
         name for name in plan.packages if cuda_family(name) or name in ("keras", "numpy", "tensorflow-metal")
     ]

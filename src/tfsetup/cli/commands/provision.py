@@ -75,7 +75,6 @@ def command(
     if kind is Format.DOCKERFILE:
         sources = dataclasses.replace(sources, no_cache=True, cache_dir=None)
     managed = None if lock_file or no_project else find_managed_project(Path.cwd())
-    managed = None if managed and managed.is_overruled else managed
     follows = managed if kind is Format.DOCKERFILE else None
     given = parse_request(_without_python_path(wanted), settings, owns_extras=bool(follows))
     here = InstallOptions(given, recipe_folders=tuple(wanted.recipes or ()), index_url=sources.index_url)

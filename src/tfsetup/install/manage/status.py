@@ -57,7 +57,6 @@ def read_status(named: Path | None) -> Status:
     venv = venv_of(find_project(with_lock=False), named)
     require_venv(venv)
     managed = owner_of(venv)
-    managed = None if managed and managed.is_overruled else managed
     project = find_project(managed.folder, hooks_only=True) if managed else find_project()
     state = read_state(venv)
     if state.manifest is None and state.installed_release:
@@ -173,7 +172,11 @@ def _managed_drift(managed: ManagedProject, state: VenvState, manifest: Manifest
     if not manifest.hooks_only:
         yield f"tfsetup installed the packages, and `{managed.tool} sync` would undo that."
         return
-    locked = ManagedFiles(managed, manifest.request.extras).synced(manifest.plan.platform, str(state.python))
+    try:
+        locked = ManagedFiles(managed, manifest.request.extras).synced(manifest.plan.platform, str(state.python))
+    except BadInput as error:
+        yield f"The project cannot be compared: {error.summary}."
+        return
     versions = versions_of(state.packages)
     if names := [each.name for each in locked if each.is_from_index and versions.get(each.name) != each.version]:
         yield f"The venv lacks what {managed.lock_file.name} has of {in_short(names)}."

@@ -116,6 +116,7 @@ class Declarations:
     optional: dict[str, list[str]]  # by extra or group
     extras: set[str]  # the others in `optional` are groups
     optional_groups: set[str]  # those that Poetry leaves out unasked
+    is_workspace: bool
 
 
 def read_declarations(path: Path) -> Declarations:
@@ -132,6 +133,7 @@ def read_declarations(path: Path) -> Declarations:
             optional=_optional_lines(document, read_uv_table(document.tool.uv, path, strict=False)),
             extras=set(map(canonicalize_name, (*project.optional_dependencies, *poetry.extras))),
             optional_groups={canonicalize_name(name) for name, group in poetry.group.items() if group.optional},
+            is_workspace="workspace" in document.tool.uv,
         )
     except ValueError as error:
         raise malformed(path, str(error)) from None

@@ -16,7 +16,7 @@ from tfsetup.model.findings import REPAIR, catalogue, is_repairable
 from tfsetup.model.plan import Plan
 from tfsetup.model.report import Finding
 from tfsetup.model.request import Request
-from tfsetup.model.requirement import name_of, parse_named
+from tfsetup.model.requirement import parse_named
 from tfsetup.system.quoting import command_line
 from tfsetup.system.templates import fill, placeholders_in
 
@@ -29,6 +29,7 @@ _CHANGE_NOTHING = (("verify",), ("doctor", "--report"))
 _MAKE_A_VENV = Command("tfsetup does not change this Python. Make a venv that works", ("install", "--venv", ".venv"))
 _START_AFRESH = Command("No repair cures this. Make a new venv", ("install", "--venv", ".venv-new"))
 _CURED_BY_THE_STACK = ("cpu-only-build", "torch-replaces-nvidia-wheels", "nvidia-wheels-mixed-cuda-majors")
+_DEPENDS_ON_GPU = re.compile(r"nvidia-|tensorflow(?![\w-])")  # only tfsetup's own command knows the right version
 _OPEN_VERSION = re.compile(r"[=~]=@@\w+@@.*")
 
 
@@ -65,7 +66,7 @@ def root_cause_error(
 
 def _steps(found: Finding, target: Environment | None, repair_was_tried: bool) -> list[Step]:
     commands = [command for command in map(_completed, found.commands) if command]
-    if managed := _owner(target):
+    if managed := owner_of(target) if target else find_managed_project(Path.cwd()):
         commands = _through_the_tool(commands, managed, repair_was_tried)
     elif target is None:
         commands = _for_a_log(commands)
@@ -100,18 +101,12 @@ def _for_a_log(commands: list[Command]) -> list[Command]:
     return others if any(command.program == TFSETUP for command in others) else commands
 
 
-def _owner(target: Environment | None) -> ManagedProject | None:
-    managed = owner_of(target) if target else find_managed_project(Path.cwd())
-    return None if managed and managed.is_overruled else managed
-
-
 def _through_the_tool(commands: list[Command], managed: ManagedProject, repair_was_tried: bool) -> list[Command]:
     """The next sync would undo what pip does. tfsetup's commands stay, since each says what the project lacks."""
     ours = [command for command in commands if command.program != PIP]
     ours = _after_a_repair(ours) if repair_was_tried else ours
     installs = (each.arguments[1:] for each in commands if each.program == PIP and each.arguments[0] == "install")
-    # Only tfsetup's own command knows which release, and which stack, suits this machine.
-    plain = (lines for lines in installs if all(map(parse_named, lines)) and "tensorflow" not in map(name_of, lines))
+    plain = (lines for lines in installs if all(map(parse_named, lines)) and not any(map(_DEPENDS_ON_GPU.match, lines)))
     added = [managed.command(f"With {managed.name}", "add", *lines) for lines in plain]
     return [*added, *ours]
 

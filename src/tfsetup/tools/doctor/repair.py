@@ -24,7 +24,7 @@ def propose_repair(
 ) -> tuple[InstallOptions, Outcome] | None:
     """The repair's options, and what they would change. None if no change to the packages or hooks would help."""
     managed = owner_of(venv)
-    repair = _repair_options(exam, under_owner(options, managed) if managed and not managed.is_overruled else options)
+    repair = _repair_options(exam, under_owner(options, managed) if managed else options)
     if repair is None:
         return None
     planned = preview(venv, repair, exam.machine, progress)

@@ -127,14 +127,16 @@ def _tfsetup_layer(provisioning: Provisioning, image: Image) -> Iterator[str]:
         f"{_ENV}/bin/pip install --no-cache-dir --no-deps {own}",
         f"ln -sf {_ENV}/bin/tfsetup {_ENV}/bin/uv /usr/local/bin/",
     ]
+    trust = "UV_SYSTEM_CERTS=1"  # a company's base image has its authority in the system's store
     if image.holdings and image.holdings.files and image.holdings.files.project.tool == "poetry":
+        trust += " REQUESTS_CA_BUNDLE=/etc/ssl/certs/ca-certificates.crt"
         index = index.replace("PIP_INDEX_URL", "UV_DEFAULT_INDEX", 1)
         places = "UV_TOOL_DIR=/opt/poetry UV_TOOL_BIN_DIR=/usr/local/bin"
         poetry = quote(_poetry_of(image.holdings.files.project.lock_file))
         commands.append(f"{index}{places} uv tool install --no-cache --python {_ENV}/bin/python {poetry}")
     names = [TOOLS_FILE, *([source.name] if isinstance(source, Carried) else [])]
     yield f"COPY {' '.join((image.beside / name).as_posix() for name in names)} /opt/tfsetup/"
-    yield "ENV UV_SYSTEM_CERTS=1"
+    yield f"ENV {trust}"
     if packages:
         yield "# hadolint ignore=DL3008"  # Debian keeps only the newest version, so a pin would soon fail
     yield _run([*commands, *_new_user(provisioning, image)], provisioning)
@@ -211,7 +213,7 @@ def _package_layer(provisioning: Provisioning, image: Image) -> Iterator[str]:
         member = f" --package {quote(files.declared.name)}" if project.folder != project.root else ""
         sync = f"uv sync --frozen --no-install-local --no-cache --python {image.python}{member}{selection}"
     else:
-        venv = f'uv venv --no-cache --allow-existing --python {minor_of(image.python)} "$VIRTUAL_ENV"'
+        venv = f'uv venv --no-config --no-project --no-cache --python {minor_of(image.python)} "$VIRTUAL_ENV"'
         sync = f"{venv} \\\n && POETRY_CACHE_DIR=/tmp/poetry poetry install --no-root --no-directory{selection}"
         sync += " && rm -rf /tmp/poetry"
     yield _run([sync, _install(provisioning, "--hooks-only --no-project")], provisioning)
