@@ -21,6 +21,13 @@ _IMAGE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._/:@-]{0,500}")
 _PLAIN_PATH = re.compile(r"(?a)\w[\w./-]*")
 _ENV = "/opt/tfsetup/env"
 _NEVER_COPIED = (".git", "**/.venv", "**/__pycache__", "**/.env", "**/.env.*", "**/.netrc")
+# The rules of the linter hadolint that some of these files break on purpose.
+_ON_PURPOSE = {
+    "DL3002": r"\nUSER 0",  # --user is root, whatever the base image says
+    "DL3008": r"apt-get install",  # Debian keeps only the newest version, so a pin would soon fail
+    "DL3066": r"\nUSER [^0]",  # the user's id is not known before the build
+    "SC2016": r" '[^'\n]*[$`]",  # the user's text is not for the shell to fill in
+}
 _SETTINGS_FILES = (".python-version", "uv.toml", "poetry.toml")
 
 
@@ -57,14 +64,16 @@ def dockerfile(provisioning: Provisioning, image: Image) -> str:
             f"#   docker build -t tensorflow{file}{secrets} .",
             f"#   docker run --rm {'--gpus all ' if image.for_gpu else ''}tensorflow",
             f"FROM {image.base or f'python:{image.python}-slim'}",
-            *(["# hadolint ignore=DL3002", "USER root"] if image.base else []),
+            *(["USER 0"] if image.base else []),
         ],
         [*_tfsetup_layer(provisioning, image)],
         [*_environment(provisioning, image)],
         [*_package_layer(provisioning, image)],
         [*_code_layer(provisioning, image), 'CMD ["tfsetup", "verify"]'],
     ]
-    return "\n\n".join("\n".join(lines) for lines in paragraphs) + "\n"
+    text = "\n\n".join("\n".join(lines) for lines in paragraphs) + "\n"
+    rules = [rule for rule, pattern in _ON_PURPOSE.items() if re.search(pattern, text)]
+    return text.replace("\nFROM ", f"\n# hadolint global ignore={','.join(rules)}\nFROM ", 1) if rules else text
 
 
 def files_for(provisioning: Provisioning, image: Image) -> dict[Path, bytes]:
@@ -137,8 +146,6 @@ def _tfsetup_layer(provisioning: Provisioning, image: Image) -> Iterator[str]:
     names = [TOOLS_FILE, *([source.name] if isinstance(source, Carried) else [])]
     yield f"COPY {' '.join((image.beside / name).as_posix() for name in names)} /opt/tfsetup/"
     yield f"ENV {trust}"
-    if packages:
-        yield "# hadolint ignore=DL3008"  # Debian keeps only the newest version, so a pin would soon fail
     yield _run([*commands, *_new_user(provisioning, image)], provisioning)
 
 
