@@ -1,5 +1,6 @@
 """Projects of uv and Poetry: their own tool installs the packages, and tfsetup adds what fits the machine."""
 
+import json
 import shutil
 import sys
 
@@ -221,6 +222,25 @@ def test_a_stale_lock_is_not_changed(managed):
     assert (managed.refusal(expect=2), managed.lock.read_bytes()) == ([managed.tool, "lock"], lock)
     if managed.tool == "uv":
         assert managed.install(env={"UV_FROZEN": "1"})["changed"] and managed.lock.read_bytes() == lock
+
+
+@pytest.mark.parametrize("content", ["", "<<<<<<< HEAD\n", "version = 99\n"])
+@pytest.mark.sampled
+def test_a_lock_that_cannot_be_read_is_to_be_restored(uv_project, content):
+    uv_project.write("tensorflow", locked=False).lock.write_text(content)
+    error = uv_project.install(expect=2)["error"]
+    assert (error["code"], error["commands"], uv_project.lock.read_text()) == ("malformed-file", [], content)
+
+
+def test_the_stack_of_another_release_that_was_stored_is_replaced(uv_project, tiny):
+    """0.2.0 stored that after a --tf which the project did not have."""
+    uv_project.write("tensorflow==3.0.*", "numpy<3").install(standin=True)
+    uv_project.write("tensorflow==3.1.*", "numpy<3").by_tool("sync")
+    manifest = tiny.manifest
+    manifest["plan"]["tensorflow"], manifest["request"]["tensorflow"] = "3.1.0", "==3.0.*"
+    (tiny.venv / "tfsetup/manifest.json").write_text(json.dumps(manifest))
+    uv_project.install(standin=True)
+    assert tiny.stack() == NEW_PINS
 
 
 def test_tensorflow_in_an_extra(managed, tiny):

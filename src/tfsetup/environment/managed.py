@@ -114,9 +114,11 @@ def _project_in(folder: Path) -> ManagedProject | None:
 def tool_configured_in(folder: Path) -> Tool | None:
     """For a project with no lock: the tool that someone may yet run there."""
     document = _document_in(folder)
-    if _at(document, "tool", "uv") is not None or _at(document, "build-system", "build-backend") == "uv_build":
+    backend = _at(document, "build-system", "build-backend")
+    is_uvs_application = "project" in document and backend is None and os.path.isfile(folder / ".python-version")
+    if _at(document, "tool", "uv") is not None or backend == "uv_build" or is_uvs_application:
         return "uv"
-    return "poetry" if "poetry" in str(_at(document, "build-system", "build-backend")) else None
+    return "poetry" if "poetry" in str(backend) else None
 
 
 def _has_member(root: Path, folder: Path) -> bool:

@@ -161,6 +161,10 @@ class UvFailure:
     def has_stale_lock(self) -> bool:
         return "needs to be updated" in self.output
 
+    @property
+    def has_unreadable_lock(self) -> bool:
+        return bool(re.search(r"Failed to parse `[^`]*uv\.lock`|unsupported schema version", self.output))
+
     @cached_property
     def failed_build(self) -> str | None:
         """The package whose own build code failed."""

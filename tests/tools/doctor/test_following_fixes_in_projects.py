@@ -165,6 +165,7 @@ MANAGED = [
     (with_two_pythons, f"tfsetup install --python {OTHER_PYTHON}"),
     (with_the_small_build, "tfsetup install --gpu"),
     (with_a_table, "tfsetup install"),
+    (on_blackwell, "tfsetup install --tf 3.1"),
     (with_a_package_beside_it, "tfsetup install ./mine-1.0-py3-none-any.whl"),
 ]
 

@@ -70,6 +70,8 @@ def test_tfsetups_own_lock_is_read_where_it_is(team, tiny):
     steps = checked(team.run(*DOCKER, "--cpu")["content"])
     assert {("FROM", f"python:{PYTHON}-slim"), ("COPY", "tfsetup.lock /opt/tfsetup/files/")} < {*steps}
     assert not (tiny.project / "tfsetup-files/tfsetup.lock").exists()
+    (tiny.project / ".python-version").write_text("3.9")
+    assert team.run(*DOCKER, "--cpu", expect=3)["error"]["code"] == "lock-does-not-fit"
 
 
 def test_a_users_text_stays_text_and_a_secret_stays_out(tiny):

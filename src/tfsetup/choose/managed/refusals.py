@@ -21,6 +21,7 @@ from tfsetup.model.request import NIGHTLY, Request
 from tfsetup.model.requirement import KERAS_BUILDS, TENSORFLOW_BUILDS, in_short, satisfies
 from tfsetup.packages.installed import damaged_files
 from tfsetup.plan.limits import violations
+from tfsetup.plan.refusal import USE_THE_CPU
 from tfsetup.request.options import InstallOptions
 
 
@@ -37,6 +38,8 @@ class Refusals:
             return [step]
         with contextlib.suppress(NothingFits):
             target = self.best_release(request, f"=={release}.*")
+            if not satisfies(target.tensorflow, release_bounds(self.inputs.merged.request, self.holdings)):
+                return [step]  # the user's own --tf has to go first, or it would ask for the old line again
             return list(adding(step.purpose, self._lines_for(target, f"=={release}.*", request), self.holdings))
         return []
 
@@ -123,7 +126,8 @@ class Refusals:
         lines = [f"{name}=={plan.packages[name]}" for name in lacking] + lines_within(plan.limits, holdings)
         steps = [removing("Remove it first", going, holdings)] if going else adding("Change it first", lines, holdings)
         summary = f"{holdings.holder}'s packages do not suit TensorFlow {holdings.release} for {accelerator.label}"
-        raise NothingFits("packages-do-not-fit", "\n".join([summary, *problems]), steps)
+        on_the_cpu = [USE_THE_CPU] if lacking else []
+        raise NothingFits("packages-do-not-fit", "\n".join([summary, *problems]), [*steps, *on_the_cpu])
 
 
 def wants_newest(options: InstallOptions) -> bool:
@@ -138,8 +142,7 @@ def release_in(step: Step) -> str | None:
 def _versions_to_add(target: Plan, bounds: str, present: str) -> str:
     """A minor release, so that the project still gets its patches, unless that would not bring the `target`."""
     minor = minor_of(target.tensorflow)
-    if any(
-        clause.version.startswith(f"{minor}.") and clause.version != f"{minor}.*" for clause in SpecifierSet(bounds)
-    ):
+    named = {clause.version for clause in SpecifierSet(bounds)} - {f"{minor}.*"}
+    if any(version.startswith(f"{minor}.") for version in named):
         return f"=={target.tensorflow}"
     return f"~={target.tensorflow}" if minor == minor_of(present) else f"=={minor}.*"

@@ -45,8 +45,10 @@ class AsInstalled(PackageSource):
         self._refusals.check_files()
         request = replace(without_packages(asked), extras=holdings.files.extras if holdings.files else ())
         plan = self._plan_for_own_release(request)
-        if self.state.manifest and not self.options.upgrade:
-            kept = with_recorded_pins(plan, request, self.state.manifest, self.failures)
+        old = self.state.manifest
+        # Under a --tf that the project did not have, 0.2.0 took that release's stack.
+        if old and not self.options.upgrade and satisfies(old.plan.tensorflow, old.request.tensorflow or ""):
+            kept = with_recorded_pins(plan, request, old, self.failures)
             plan = replace(kept, packages=plan.packages)  # of the recorded pins, only the stack's count
         plan = with_add_ons(plan, holdings.versions)
         private, versions = self._private_stack(plan), holdings.versions

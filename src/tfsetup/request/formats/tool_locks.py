@@ -13,12 +13,14 @@ from tfsetup.environment.managed import ManagedProject
 from tfsetup.model.errors import BadInput
 from tfsetup.model.redact import redact
 from tfsetup.model.requirement import allows_python, holds_on, is_marker, logical_lines, parse_named
+from tfsetup.packages.uv_failures import UvFailure
 from tfsetup.request.formats.declared import convert
 from tfsetup.request.formats.poetry import as_specifier
 from tfsetup.system import process
 from tfsetup.system.files import parse_toml
 
 _SECONDS_TO_EXPORT = 120
+_RESTORE = "Restore it from version control."
 _FOR_ONE_PYTHON = re.compile(r"-cp3([0-9]+)-cp3")
 
 
@@ -85,7 +87,7 @@ def read_tool_lock(
 ) -> list[LockedPackage]:
     """`selection` has the tool's options for extras and groups. Poetry installs all groups but those `left_out`."""
     path = project.lock_file
-    lock = convert(parse_toml(path, "lock", "Restore it from version control."), _Lock, path)
+    lock = convert(parse_toml(path, "lock", _RESTORE), _Lock, path)
     exported = _exported_by_uv(project, selection) if project.tool == "uv" else None
     packages = []
     for package in lock.package:
@@ -105,6 +107,8 @@ def _exported_by_uv(project: ManagedProject, selection: Collection[str]) -> list
     finished = process.run(command, cwd=project.folder, env=env, timeout=_SECONDS_TO_EXPORT)
     if not finished.ok:
         message = f"uv cannot read {project.lock_file}\n{redact(finished.stderr.strip())}"
+        if UvFailure(finished).has_unreadable_lock:
+            raise BadInput("malformed-file", message, f"{_RESTORE} If a newer uv wrote it, update uv.")
         raise BadInput("lock-stale", message, project.command("Lock the project again", "lock"))
     return [line for _, line in logical_lines(finished.stdout)]
 

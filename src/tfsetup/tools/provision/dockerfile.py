@@ -216,12 +216,15 @@ def _package_layer(provisioning: Provisioning, image: Image) -> Iterator[str]:
         return
     files, project = holdings.files, holdings.files.project
     selection = "".join(f" {quote(option)}" for option in files.selection)
+    only_wheels = "--only-wheels" in provisioning.arguments
     if project.tool == "uv":
+        selection += " --no-build" if only_wheels else ""
         member = f" --package {quote(files.declared.name)}" if project.folder != project.root else ""
         sync = f"uv sync --frozen --no-install-local --no-cache --python {image.python}{member}{selection}"
     else:
         venv = f'uv venv --no-config --no-project --no-cache --python {minor_of(image.python)} "$VIRTUAL_ENV"'
-        sync = f"{venv} \\\n && POETRY_CACHE_DIR=/tmp/poetry poetry install --no-root --no-directory{selection}"
+        settings = f"POETRY_CACHE_DIR=/tmp/poetry{' POETRY_INSTALLER_ONLY_BINARY=:all:' if only_wheels else ''}"
+        sync = f"{venv} \\\n && {settings} poetry install --no-root --no-directory{selection}"
         sync += " && rm -rf /tmp/poetry"
     yield _run([sync, _install(provisioning, "--hooks-only --no-project")], provisioning)
 

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from tfsetup.accelerators.known import ACCELERATORS
 from tfsetup.choose.inputs import Inputs, inputs_for_any_machine
 from tfsetup.environment.managed import ManagedProject
-from tfsetup.model.base import numbers
-from tfsetup.model.errors import BadInput, RetryWith
+from tfsetup.model.base import minor_of, numbers
+from tfsetup.model.errors import BadInput, NothingFits, RetryWith
 from tfsetup.model.machine import Machine
 from tfsetup.model.request import Request, Sources
 from tfsetup.model.requirement import name_of
@@ -52,6 +52,9 @@ def as_locked(request: Request, lock: Lock | ProjectLock) -> Request:
         if not pythons:
             raise BadInput("other-platform", f"{lock.path} has nothing for Linux", "Add it to the `platforms`.")
         python = request.python or max(pythons, key=numbers)
+        if minor_of(python) not in pythons:
+            other = RetryWith("Use one that it has", ("--python", max(pythons, key=numbers)))
+            raise NothingFits("lock-does-not-fit", f"{lock.path} has nothing for Python {python} on Linux", other)
         return replace(request, tensorflow=f"=={lock.header.tensorflow}", python=python)
     metadata = lock.metadata
     if not metadata.platform.startswith("linux-"):
