@@ -30,7 +30,7 @@ class Build:
                 pairs = (word.split("=", 1) for word in shlex.split(argument))
                 self.env |= {name: string.Template(value).substitute(self.env) for name, value in pairs}
             elif instruction == "USER":
-                self.user = argument
+                self.user = self.debian.run("id", "--user", "--name", argument).stdout.strip()
             elif instruction == "WORKDIR":
                 self.folder = argument
                 (self.debian / argument).mkdir(exist_ok=True)
