@@ -30,7 +30,7 @@ def bench(tmp_path):
     shutil.rmtree(tmp_path / "venv", ignore_errors=True)
 
 
-@pytest.mark.parametrize("minor", ["1.15", "2.3", "2.4"])
+@pytest.mark.parametrize("minor", ["1.15", pytest.param("2.3", marks=pytest.mark.long), "2.4"])
 def test_an_old_release_lists_the_gpu_with_all_its_libraries_from_the_venv(bench, tmp_path, minor):
     steps, stack = bench(minor), RECIPES[minor].cuda.stacks[0].name
     steps.run(Step("libraries", stack))
@@ -43,11 +43,17 @@ def test_an_old_release_lists_the_gpu_with_all_its_libraries_from_the_venv(bench
         steps.run(Step("libraries", stack))
 
 
-def test_2_20_compiles_for_12_0_and_only_because_of_the_patch(bench, tmp_path):
+def test_2_20_compiles_for_12_0(bench):
     steps, stack = bench("2.20"), "cuda-12.9-cudnn-9.24"
     steps.run(Step("cudnn", stack))
     steps.run(Step("xla", stack, "12.0"))
     assert int(steps.run(Step("ptx", stack, "12.0"))) > 1149
+
+
+@pytest.mark.long
+def test_2_20_does_not_compile_for_12_0_without_the_patch(bench, tmp_path):
+    steps, stack = bench("2.20"), "cuda-12.9-cudnn-9.24"
+    steps.run(Step("libraries", stack))
     set_patch(Venv(tmp_path / "venv"), {})
     with pytest.raises(Unfit, match="ptxas refuses 1149 of"):
         steps.run(Step("ptx", stack, "12.0"))

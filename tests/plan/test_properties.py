@@ -62,10 +62,15 @@ requests = st.builds(
 
 
 def holds_for(examples, *strategies):
-    """A property test. The default tests try a tenth of its examples."""
+    """A property test. The default tests try a tenth of its examples, and CI a third."""
+    counts = [
+        examples // 10,
+        pytest.param(examples // 3, marks=pytest.mark.thorough),
+        pytest.param(examples, marks=pytest.mark.long),
+    ]
 
     def decorate(check):
-        @pytest.mark.parametrize("count", [examples // 10, pytest.param(examples, marks=pytest.mark.thorough)])
+        @pytest.mark.parametrize("count", counts)
         def test(count):
             settings(max_examples=count)(given(*strategies)(check))()
 
