@@ -6,8 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tfsetup.choose.choice import Choice
-from tfsetup.choose.managed.holdings import Holdings, read_holdings
+from tfsetup.choose.managed.holdings import Holdings
 from tfsetup.choose.managed.python import APART
+from tfsetup.choose.managed.source import holdings_of
 from tfsetup.detect.pythons import find_installed
 from tfsetup.environment.managed import ManagedProject, poetry_program, uv_program
 from tfsetup.environment.records import remove_packages
@@ -23,7 +24,7 @@ from tfsetup.model.requirement import TENSORFLOW_BUILDS
 from tfsetup.packages.indexes import is_on, load_index_settings
 from tfsetup.packages.installed import Package, damaged_files, versions_of
 from tfsetup.packages.uv import TIME_LIMIT, Uv
-from tfsetup.packages.uv_failures import UvFailure
+from tfsetup.packages.uv_failures import UvFailure, would_replace_venv
 from tfsetup.request.managed import ManagedFiles
 from tfsetup.system import process
 
@@ -56,7 +57,7 @@ def first_lock(project: ManagedProject, progress: Progress) -> Iterator[None]:
 
 def coming_changes(choice: Choice) -> list[str]:
     """What a sync would change, as far as the lock tells."""
-    holdings, packages = read_holdings(choice.inputs), choice.state.packages
+    holdings, packages = holdings_of(choice.source), choice.state.packages
     coming = {name: version for name, version in holdings.versions.items() if version != "0" or name not in packages}
     lines = _changes(versions_of(packages), versions_of(packages) | coming)
     unsound = _unsound(packages, holdings, choice.plan)
@@ -67,7 +68,7 @@ def coming_changes(choice: Choice) -> list[str]:
 
 def sync(choice: Choice, python: Path, progress: Progress) -> tuple[Venv, list[str]]:
     """Returns the venv, since Poetry says where a new one goes, and the changes."""
-    venv, holdings = choice.state.venv, read_holdings(choice.inputs)
+    venv, holdings = choice.state.venv, holdings_of(choice.source)
     assert venv and holdings.files
     project, before = holdings.files.project, versions_of(choice.state.packages)
     progress.step(f"Syncing the project with {project.name}")
@@ -119,7 +120,7 @@ def _sync_with_uv(
         "--no-build": merged.request.only_wheels,
     }
     arguments = ["sync", "--inexact", f"--python={python}", *selection, *filter(flags.get, flags)]
-    if venv.exists and "Would replace" in _run(project, [*arguments, "--dry-run"], {}).stderr:
+    if venv.exists and would_replace_venv(_run(project, [*arguments, "--dry-run"], {})):
         step = project.command("Have uv replace the venv", "sync")
         raise NothingFits("packages-do-not-fit", f"uv would delete {venv.root} and make it anew", step)
     _check(_run(project, arguments, {}, progress), project)

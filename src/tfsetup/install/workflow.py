@@ -66,7 +66,7 @@ def _sync_project(
     venv: Venv, options: InstallOptions, machine: Machine, progress: Progress
 ) -> tuple[Venv, InstallOptions, list[str]]:
     """A sync cannot be undone, so the choice is first made from the lock. A refusal then has changed nothing."""
-    from tfsetup.choose.managed.holdings import read_holdings
+    from tfsetup.choose.managed.source import holdings_of
     from tfsetup.install.project_sync import first_lock, require_tool, sync
 
     assert options.managed
@@ -74,7 +74,7 @@ def _sync_project(
     Transaction(venv).recover_if_needed(progress)
     with first_lock(options.managed, progress), _chooser_for(venv, options, machine, progress) as chooser:
         choice = chooser.next()
-        wanted = read_holdings(choice.inputs).interpreter
+        wanted = holdings_of(choice.source).interpreter
         python = Path(wanted) if os.path.isabs(wanted) else find_installed(wanted)
         if python is None and chooser.inputs.missing_python == "download":
             python = _download_python(wanted, choice, progress)

@@ -273,6 +273,10 @@ class UvFailure:
         return [*errors, *hints]
 
 
+def would_replace_venv(dry_run: Finished) -> bool:
+    return "Would replace" in dry_run.stderr
+
+
 def write_log(name: str, text: str) -> Path | None:
     """Keeps the last output of its kind. None where no log can be written."""
     import platformdirs

@@ -129,7 +129,7 @@ def _newer_patches(recipe: Recipe, specifiers: Iterable[SpecifierSet], inputs: P
         clause.version for specifier in specifiers for clause in specifier if clause.operator in ("==", ">=", "~=")
     )
     patch = re.compile(rf"{re.escape(recipe.minor)}\.[0-9]+(\.post[0-9]+)?")
-    known = [other.version for other in inputs.recipes.releases if other.minor == recipe.minor]
+    known = [other.version for other in inputs.recipes.of_minor(recipe.minor)]
     return [version for version in filter(patch.fullmatch, named) if Version(version) > max(map(Version, known))]
 
 

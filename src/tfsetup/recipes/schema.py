@@ -258,6 +258,10 @@ class Recipes(msgspec.Struct, frozen=True):
     def distributions(self) -> frozenset[str]:
         return frozenset(build.distribution for recipe in self.releases for build in recipe.builds)
 
+    def of_minor(self, release: str) -> tuple[Recipe, ...]:
+        """The recipes of this version's minor release."""
+        return tuple(recipe for recipe in self.releases if recipe.minor == minor_of(release))
+
     def has_build(self, accelerator: Backend, platform: str) -> bool:
         builds = (build for recipe in self.releases for build in recipe.builds_on(platform))
         return any(build.accelerator == accelerator for build in builds)

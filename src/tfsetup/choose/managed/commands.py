@@ -20,7 +20,7 @@ def adding(purpose: str, lines: Sequence[str], holdings: Holdings) -> list[Comma
     lines = list({name_of(line): without_credentials(line) for line in lines}.values())
     files = holdings.files
     if files is None:
-        return [Command(purpose, ("pip", "install", "--python", holdings.interpreter, *lines), (uv_program(),))]
+        return [with_uv_pip(purpose, "install", lines, holdings)]
     words = [*_section_of(lines[0], holdings), *(word for line in lines for word in _as_typed(line, holdings))]
     commands = [files.project.command(purpose, "add", *words)]
     bare = [line for line in lines if parse_named(line) and line == name_of(line)]
@@ -32,9 +32,14 @@ def adding(purpose: str, lines: Sequence[str], holdings: Holdings) -> list[Comma
 
 def removing(purpose: str, names: Sequence[str], holdings: Holdings) -> Command:
     if holdings.files is None:
-        return Command(purpose, ("pip", "uninstall", "--python", holdings.interpreter, *names), (uv_program(),))
+        return with_uv_pip(purpose, "uninstall", names, holdings)
     section = _section_of(names[0], holdings) if holdings.files.project.tool == "uv" else ()
     return holdings.files.project.command(purpose, "remove", *section, *names)
+
+
+def with_uv_pip(purpose: str, verb: str, words: Sequence[str], holdings: Holdings) -> Command:
+    """For a venv that belongs to no project."""
+    return Command(purpose, ("pip", verb, "--python", holdings.interpreter, *words), (uv_program(),))
 
 
 def declaration(name: str, holdings: Holdings) -> tuple[str | None, Requirement] | None:
@@ -85,9 +90,7 @@ def lines_within(limits: Collection[Constraint], holdings: Holdings) -> list[str
 
 def _python_marker(target: Plan, holdings: Holdings, recipes: Recipes) -> str:
     """Both tools refuse a release that does not run on the oldest Python that the project allows."""
-    own = (
-        recipe.platform(target.platform) for recipe in recipes.releases if recipe.minor == minor_of(target.tensorflow)
-    )
+    own = (recipe.platform(target.platform) for recipe in recipes.of_minor(target.tensorflow))
     oldest = min((python for platform in own if platform for python in platform.pythons), key=numbers, default=None)
     allowed = holdings.files.declared.python if holdings.files else ""
     if oldest and allowed and allows_python(allowed, f"3.{numbers(oldest)[1] - 1}"):

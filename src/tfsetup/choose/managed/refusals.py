@@ -9,13 +9,12 @@ from packaging.version import Version
 
 from tfsetup.accelerators.known import accelerator_of
 from tfsetup.choose.inputs import Inputs
-from tfsetup.choose.managed.commands import adding, lines_for_release, lines_within, removing
+from tfsetup.choose.managed.commands import adding, lines_for_release, lines_within, removing, with_uv_pip
 from tfsetup.choose.managed.holdings import Holdings
 from tfsetup.choose.managed.python import APART, leaving_hooks_only
 from tfsetup.choose.managed.unmet import refuse_unwanted, release_bounds, unmet_lines
-from tfsetup.environment.managed import uv_program
 from tfsetup.model.base import minor_of
-from tfsetup.model.errors import BadInput, Command, NothingFits, RetryWith, Step
+from tfsetup.model.errors import BadInput, NothingFits, RetryWith, Step
 from tfsetup.model.plan import Plan, outside_limits
 from tfsetup.model.request import NIGHTLY, Request
 from tfsetup.model.requirement import KERAS_BUILDS, TENSORFLOW_BUILDS, in_short, satisfies
@@ -109,8 +108,8 @@ class Refusals:
         for name in () if self.inputs.options.sync else sorted(packages.keys() & (TENSORFLOW_BUILDS | KERAS_BUILDS)):
             if lost := damaged_files(packages[name], packages.values()):
                 pin = f"{name}=={packages[name].version}"
-                again = ("pip", "install", "--python", self.holdings.interpreter, "--reinstall-package", name, pin)
-                step = leaving_hooks_only(files) if files else Command("Install it again", again, (uv_program(),))
+                again = with_uv_pip("Install it again", "install", ("--reinstall-package", name, pin), self.holdings)
+                step = leaving_hooks_only(files) if files else again
                 message = f"{packages[name]} has lost all or part of {in_short(lost, 1)}"
                 raise NothingFits("package-files-missing", message, step)
 

@@ -11,7 +11,6 @@ from tfsetup.choose.managed.holdings import Holdings, read_holdings
 from tfsetup.choose.managed.refusals import Refusals, release_in, wants_newest
 from tfsetup.choose.managed.unmet import release_bounds
 from tfsetup.choose.sources.base import LockInputs, PackageSource
-from tfsetup.model.base import minor_of
 from tfsetup.model.errors import NothingFits
 from tfsetup.model.plan import Plan, Reason, outside_limits
 from tfsetup.model.request import Request
@@ -125,7 +124,7 @@ class AsInstalled(PackageSource):
             text = f"It is synced with {' '.join(files.selection)}. A sync without that removes those packages."
             reasons.append(Reason("packages", text))
         is_unwanted = self.inputs.merged.request.tensorboard is False
-        own = (recipe for recipe in self.inputs.recipes.releases if recipe.minor == minor_of(plan.tensorflow))
+        own = self.inputs.recipes.of_minor(plan.tensorflow)
         is_separate = any(recipe.offers("tensorboard", plan.platform, plan.python) for recipe in own)
         if is_separate and "tensorboard" not in holdings.versions and not is_unwanted:
             text = "Keras's TensorBoard callback and tf.summary fail without tensorboard, which the project lacks."
@@ -160,3 +159,9 @@ class AsInstalled(PackageSource):
             raise self._refusals.other_release(plan, f"~={patch}", asked)
         stack = resolve_stack(plan, inputs.installed.staying, inputs.resolver) if self._private_stack(plan) else ()
         return Lock(metadata_of(plan, inputs.request), (), stack)
+
+
+def holdings_of(source: PackageSource) -> Holdings:
+    """Those that a choice was made from."""
+    assert isinstance(source, AsInstalled)
+    return source.holdings

@@ -20,7 +20,7 @@ from tfsetup.request.options import InstallOptions, Project, merge_request
 from tfsetup.request.project import under_owner, with_lock_file, with_project
 from tfsetup.request.values import refuse_together
 from tfsetup.tools.provision.request import refuse_packages_beside
-from tfsetup.tools.provision.workflow import Format, ProvisionFile, ProvisionJob, make_file, write_files
+from tfsetup.tools.provision.workflow import Format, ProvisionFile, ProvisionJob, is_stream, make_file, write_files
 
 # These go to `install` on the other machine. The release, the requirements and the recipes travel by other means.
 _FORWARDED_OPTIONS = (
@@ -105,7 +105,7 @@ def command(
         lock=project_lock or here.lock,
         names_python=bool(wanted.python),
         index_url=sources.index_url,
-        output=Path(os.path.abspath(output)) if output and not _is_stream(output) else None,
+        output=Path(os.path.abspath(output)) if output and not is_stream(output) else None,
         project=project,
         managed=follows,
         **dataclasses.asdict(target),
@@ -115,10 +115,6 @@ def command(
         note = f"{managed.lock_file.name} is not followed: only --format dockerfile takes a project's files along."
         file = dataclasses.replace(file, warnings=(*file.warnings, note))
     _deliver(file, kind, output, as_json)
-
-
-def _is_stream(path: Path) -> bool:
-    return path.exists() and not path.is_file()
 
 
 def _with_pinned_python(

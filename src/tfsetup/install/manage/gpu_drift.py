@@ -7,7 +7,6 @@ from tfsetup.accelerators.cuda.fit import served_by
 from tfsetup.accelerators.cuda.wheels import stack_of
 from tfsetup.choose.failures import describe_hardware
 from tfsetup.detect.machine import detect_machine
-from tfsetup.model.base import minor_of
 from tfsetup.model.machine import Gpu, Machine, gpu_name
 from tfsetup.model.records import Manifest, PlanRecord
 from tfsetup.payload.gpu_check import unserved
@@ -34,7 +33,7 @@ def _unserved_gpus(manifest: Manifest, here: Machine) -> list[Gpu]:
 def _served_by_recipe(plan: PlanRecord) -> set[str]:
     """tfsetup 0.2.0 did not store them."""
     recipes = load_recipes()
-    own = (recipe for recipe in recipes.releases if recipe.minor == minor_of(plan.tensorflow))
+    own = recipes.of_minor(plan.tensorflow)
     for cuda in filter(None, (build.cuda for recipe in own for build in recipe.builds)):
         for stack in cuda.stacks:
             if stack.packages == stack_of(plan):

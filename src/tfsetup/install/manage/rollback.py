@@ -91,10 +91,8 @@ def _for_earlier_release(venv: Venv, manifest: Manifest, options: InstallOptions
     """Another tool owns the packages. So this install names that tool's command, or follows it with the stack."""
     managed, state = owner_of(venv), read_state(venv)
     installed, earlier = state.installed_release, manifest.earlier_release
-    if installed is None or installed not in (
-        earlier,
-        manifest.plan.tensorflow,
-    ):  # the tool has moved it since the last install
+    has_moved_since_install = installed is None or installed not in (earlier, manifest.plan.tensorflow)
+    if has_moved_since_install:
         has_gone_back = earlier is None and installed and Version(installed) < Version(manifest.plan.tensorflow)
         earlier = installed if has_gone_back else manifest.plan.tensorflow
     if earlier is None:

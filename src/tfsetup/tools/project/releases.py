@@ -93,7 +93,7 @@ _MODELS_PER_CAPABILITY = 2
 
 
 def capabilities_of(release: str, recipes: Recipes) -> set[str]:
-    builds = (build for recipe in recipes.releases if recipe.minor == minor_of(release) for build in recipe.builds)
+    builds = (build for recipe in recipes.of_minor(release) for build in recipe.builds)
     cudas = [build.cuda for build in builds if build.cuda]
     return {
         capability for cuda in cudas for stack in cuda.stacks for capability in served_by(cuda, stack, recipes.drivers)

@@ -16,7 +16,7 @@ from tfsetup.accelerators.base import PlannerInput
 from tfsetup.accelerators.cuda.fit import served_by
 from tfsetup.accelerators.cuda.wheels import floors_for
 from tfsetup.accelerators.known import gpu_accelerator
-from tfsetup.model.base import minor_of, numbers
+from tfsetup.model.base import numbers
 from tfsetup.model.errors import NothingFits, TfsetupError
 from tfsetup.model.machine import Gpu, Machine
 from tfsetup.model.plan import Plan, Rejection, failed_verification
@@ -47,8 +47,7 @@ class ReleasePlans:
         self.request = replace(request, tensorflow=f"=={release}")
         self.release = release
         # Planning is quicker without the other releases.
-        own = tuple(recipe for recipe in recipes.releases if recipe.minor == minor_of(release))
-        self._recipes = replace(recipes, releases=own)
+        self._recipes = replace(recipes, releases=recipes.of_minor(release))
 
     def _plan(self, platform: str, request: Request, failed: tuple[Rejection, ...] = ()) -> Plan:
         machines = [machine_of(platform)]

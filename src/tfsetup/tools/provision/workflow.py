@@ -14,7 +14,7 @@ from msgspec.structs import replace as replace_fields
 from tfsetup.accelerators.known import accelerator_of
 from tfsetup.choose.choice import plan_choice
 from tfsetup.choose.chooser import Chooser
-from tfsetup.choose.managed.holdings import read_holdings
+from tfsetup.choose.managed.source import holdings_of
 from tfsetup.choose.resolver import RemoteResolver
 from tfsetup.detect.pythons import version_named
 from tfsetup.environment.managed import ManagedProject
@@ -114,8 +114,8 @@ def _make_dockerfile(job: ProvisionJob) -> ProvisionFile:
         )
     holdings, release = None, None
     if job.managed:
-        inputs = inputs_for_any_host(request, job.recipe_folders, job.managed)
-        plan, holdings = plan_choice(inputs).plan, read_holdings(inputs)
+        choice = plan_choice(inputs_for_any_host(request, job.recipe_folders, job.managed))
+        plan, holdings = choice.plan, holdings_of(choice.source)
         assert holdings.files
         refuse_outside(holdings.files.synced(plan.platform, plan.python), job.managed.root)
         attachments, python = carry(Request(), job.recipe_folders, None), version_named(holdings.interpreter)
@@ -227,6 +227,11 @@ def _has_credentials(provisioning: Provisioning) -> bool:
     return any(redact(text) != text for text in texts)
 
 
+def is_stream(path: Path) -> bool:
+    """A pipe or a device, which a rename would replace."""
+    return path.exists() and not path.is_file()
+
+
 def write_files(file: ProvisionFile, output: Path | None) -> None:
     """A file that may hold credentials is only for its owner to read."""
     private = 0o700 if file.has_credentials else 0o777
@@ -234,7 +239,7 @@ def write_files(file: ProvisionFile, output: Path | None) -> None:
         raise BadInput("bad-path", f"--output {output} is a folder", "Give a file's name.")
     for path, content in file.others.items():
         write_by_rename(path, content, 0o644 & private)
-    if output and output.exists() and not output.is_file():  # a pipe or a device, which a rename would replace
+    if output and is_stream(output):
         output.write_bytes(file.text.encode())
     elif output:
         write_by_rename(Path(os.path.realpath(output)), file.text, file.mode & private)
