@@ -22,6 +22,6 @@ def test_actionlint_accepts_it_and_tfsetup_its_commands(name):
     run("actionlint", "-", stdin=text.replace("runs-on", "runs-at"), expect=1)
     scripts = [step.get("run", "") for job in yaml.safe_load(text)["jobs"].values() for step in job["steps"]]
     lines = re.findall(r"(?m)^(?:tfsetup|python bootstrap\.py) ([^|\n]*)", "\n".join(scripts))
-    assert lines
+    assert len(lines) >= (1 if name in ("uv", "poetry") else 2)  # one command sets those projects up
     for command, *arguments in map(shlex.split, lines):
         typer.main.get_command(app).get_command(None, command).make_context(command, arguments)
